@@ -1,0 +1,3 @@
+from hpcgnn.cli import main
+
+main()

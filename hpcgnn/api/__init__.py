@@ -1,0 +1,21 @@
+"""The CLI's steps for Python. Each raises `HpcgnnError` for a fault that the caller can mend."""
+
+from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
+from hpcgnn.api.results import Report, Status, report, status
+from hpcgnn.api.training import Launch, launch, plan, train
+from hpcgnn.errors import HpcgnnError
+
+__all__ = [
+    "HpcgnnError",
+    "Launch",
+    "Report",
+    "Status",
+    "fetch_datasets",
+    "import_dataset",
+    "launch",
+    "list_datasets",
+    "plan",
+    "report",
+    "status",
+    "train",
+]

@@ -1,0 +1,121 @@
+"""Planning and training: one run here, or a grid on Ray."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hpcgnn.api.datasets import fetch_datasets
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.data.cache import DataCache
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.store.contents import Contents, Tally
+from hpcgnn.store.failures import Failure
+from hpcgnn.store.layout import Store
+from hpcgnn.store.plans import write_plan
+from hpcgnn.store.runs import read_runs
+from hpcgnn.sweep.events import Ended, Event, Notice, OnEvent, ignore
+from hpcgnn.sweep.expand import Selection, Work, expand
+from hpcgnn.sweep.grid import Grid, load_grid
+from hpcgnn.sweep.runner import Runner
+from hpcgnn.sweep.schedule import Job
+from hpcgnn.train.spec import RunSpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """The work that a grid asks for, beside what the store holds of it."""
+
+    work: Work
+    store: Store
+    contents: Contents
+    retry_failed: bool
+
+    @property
+    def to_train(self) -> list[RunSpec]:
+        return [
+            spec
+            for run_id, spec in self.work.runs.items()
+            if self.contents.needs_training(run_id, retry_failed=self.retry_failed)
+        ]
+
+    @property
+    def tally(self) -> Tally:
+        return self.contents.tally(self.work.runs)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.tally.done == len(self.work.runs)
+
+
+def plan(
+    grid: str | Path | Grid,
+    *,
+    datasets: Sequence[str] | None = None,
+    models: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: Path | str = "results",
+    retry_failed: bool = False,
+) -> Launch:
+    """Check and expand a grid. Nothing is downloaded, and nothing is written to the store."""
+    selection = Selection(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
+    grid = grid if isinstance(grid, Grid) else load_grid(grid)
+    work, store = expand(grid, selection, DataCache.default().find), Store.at(out)
+    contents = Contents.of(store, work.runs)
+    return Launch(work=work, store=store, contents=contents, retry_failed=retry_failed)
+
+
+def launch(planned: Launch, *, on_event: OnEvent = ignore, verbose: bool = False) -> Launch:
+    """Train what is missing on a local Ray, and return how things stand afterwards."""
+    return _carry_out(planned, on_event, on_ray=True, verbose=verbose)
+
+
+def train(
+    dataset: str,
+    model: str,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    out: Path | str = "results",
+    retry_failed: bool = False,
+    on_event: OnEvent = ignore,
+) -> dict[str, Any]:
+    """Train one run in this process unless the store has it, and return its row."""
+    grid = Grid(name="train", datasets=[dataset], models=[model], seeds=[seed])
+    planned = plan(grid, settings=settings, out=out, retry_failed=retry_failed)
+    if planned.is_complete:
+        on_event(Notice("This run is already in the store."))
+    ended = _carry_out(planned, on_event, on_ray=False)
+    for failure in ended.contents.failures.values():
+        hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
+        raise HpcgnnError(f"{failure}.{hint}")
+    return read_runs(ended.store, among=ended.work.runs).row(0, named=True)
+
+
+def _carry_out(
+    planned: Launch, on_event: OnEvent, *, on_ray: bool, verbose: bool = False
+) -> Launch:
+    store, work, machine = planned.store, planned.work, Machine.detect()
+    jobs = [Job.of(spec, machine, len(work.runs)) for spec in planned.to_train]
+    fetch_datasets(dict.fromkeys(job.spec.dataset.name for job in jobs), on_event=on_event)
+    for path in store.set_damaged_aside():
+        on_event(Notice(f"A damaged file was moved to {path}."))
+    write_plan(store, work.plan)
+
+    # A failure that could not be written, as on a full disk, is still reported.
+    heard: dict[str, Failure] = {}
+
+    def listen(event: Event) -> None:
+        if isinstance(event, Ended) and isinstance(event.outcome, Failure):
+            heard[event.outcome.run_id] = event.outcome
+        on_event(event)
+
+    runner = Runner(jobs=jobs, machine=machine, store=store, data=DataCache.default())
+    if jobs and on_ray:
+        runner.on_ray(listen, verbose=verbose)
+    elif jobs:
+        runner.in_this_process(listen)
+    contents = Contents.of(store, work.runs)
+    contents.failures.update({key: heard[key] for key in heard.keys() - contents.finished})
+    return replace(planned, contents=contents)

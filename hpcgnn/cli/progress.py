@@ -1,0 +1,114 @@
+"""Progress on stderr: a live display on a terminal, and plain lines elsewhere."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console, RenderableType
+from rich.filesize import decimal
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from hpcgnn.store.failures import Failure
+from hpcgnn.sweep.events import Downloading, Ended, Event, Notice, Progress
+
+_SECONDS_BETWEEN_PLAIN_LINES = 60
+_MOST_RUNS_SHOWN = 12
+_BAR_WIDTH = 24
+
+
+class Display:
+    def __init__(self, console: Console, *, announce_runs: bool) -> None:
+        self._console = console
+        self._announce_runs = announce_runs
+        self._state: Downloading | Progress | None = None
+        self._first_progress: tuple[float, float] | None = None
+        self._last_line = time.monotonic()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text):
+                self.say(text)
+            case Downloading(file):
+                if not (isinstance(self._state, Downloading) and self._state.file == file):
+                    self._say_if_plain(f"Fetching {file}")
+                self._state = event
+            case Progress():
+                self._state = event
+                if self._first_progress is None and event.fraction > 0:
+                    self._first_progress = (time.monotonic(), event.fraction)
+                if time.monotonic() - self._last_line > _SECONDS_BETWEEN_PLAIN_LINES:
+                    runs = (f"{r.run} at epoch {r.epoch}" for r in event.running[:_MOST_RUNS_SHOWN])
+                    self._say_if_plain(f"[{self._standing()}] {', '.join(runs)}")
+            case Ended() if self._announce_runs:
+                self.say(f"[{self._standing()}] {_ending(event)}")
+
+    def say(self, text: str) -> None:
+        self._console.print(Text(text), soft_wrap=True)
+        self._last_line = time.monotonic()
+
+    def __rich__(self) -> RenderableType:
+        bars = Table.grid(padding=(0, 1))
+
+        def add(label: str, done: float, total: float | None, detail: str) -> None:
+            bars.add_row(Text(label), ProgressBar(total, done, _BAR_WIDTH), Text(detail))
+
+        match self._state:
+            case Downloading(file, received, size):
+                add(file, received, size, decimal(received))
+            case Progress(fraction=fraction, running=running):
+                for run, epoch, epochs in running[:_MOST_RUNS_SHOWN]:
+                    add(run, epoch, epochs, f"epoch {epoch}/{epochs}")
+                add("all runs", fraction, 1, self._standing())
+            case None:
+                add("starting", 0, None, "")
+        return bars
+
+    def _say_if_plain(self, text: str) -> None:
+        if not self._console.is_interactive:
+            self.say(text)
+
+    def _standing(self) -> str:
+        assert isinstance(self._state, Progress)
+        ended, total, fraction, _ = self._state
+        # The pace is taken from the first epoch on, so that start-up does not count.
+        since, base = self._first_progress or (0, 1)
+        elapsed = time.monotonic() - since
+        if ended == total or fraction <= base or elapsed < 1:
+            return f"{ended}/{total}"
+        return (
+            f"{ended}/{total}, about {duration(elapsed * (1 - fraction) / (fraction - base))} left"
+        )
+
+
+@contextmanager
+def showing_progress(*, announce_runs: bool = True) -> Iterator[Display]:
+    console = Console(stderr=True)
+    display = Display(console, announce_runs=announce_runs)
+    try:
+        if console.is_interactive:
+            with Live(display, console=console, transient=True):
+                yield display
+        else:
+            yield display
+    except KeyboardInterrupt:
+        display.say("Interrupted. What was finished is kept: run the same command to go on.")
+        raise
+
+
+def duration(seconds: float) -> str:
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+
+
+def _ending(event: Ended) -> str:
+    if isinstance(outcome := event.outcome, Failure):
+        return str(outcome)
+    return (
+        f"{event.run}: val {outcome.val_accuracy:.1%}, test {outcome.test_accuracy:.1%} "
+        f"({outcome.epochs_run} epochs, {duration(outcome.train_seconds)})"
+    )

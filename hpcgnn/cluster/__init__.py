@@ -1,0 +1,1 @@
+"""Starting Ray, and finding what the machine may use."""

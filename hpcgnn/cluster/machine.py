@@ -1,0 +1,49 @@
+"""The cores, memory and GPUs that this process may really use."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+
+@dataclass(frozen=True, kw_only=True)
+class Machine:
+    cpus: int
+    memory: int
+    """Bytes that are free for the launch."""
+    gpus: int = 0
+
+    @classmethod
+    def detect(cls) -> Self:
+        process = psutil.Process()
+        cpus = len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1
+        quotas = (quota // period for quota, period in _cgroup_limits("cpu.max"))
+        ceilings = (ceiling for (ceiling,) in _cgroup_limits("memory.max"))
+        return cls(
+            cpus=max(1, min([cpus, *quotas])),
+            memory=min([psutil.virtual_memory().available, *ceilings]),
+            gpus=_count_gpus(),
+        )
+
+
+def _cgroup_limits(name: str) -> Iterator[list[int]]:
+    """The limits that a container or a scheduler has set on this process's group or above it."""
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        if line.startswith("0::/"):
+            group = Path(line.removeprefix("0::/"))
+            for folder in (group, *group.parents):
+                path = "/sys/fs/cgroup" / folder / name
+                if path.exists() and "max" not in (words := path.read_text().split()):
+                    yield [int(word) for word in words]
+
+
+def _count_gpus() -> int:
+    if version("torch").endswith("+cpu"):
+        return 0
+    import torch  # a second that a CPU build need not spend
+
+    return torch.cuda.device_count()

@@ -1,0 +1,1 @@
+"""Graphs: the catalogue, downloads, readers, the cache, splits, noise and the generator."""

@@ -1,0 +1,148 @@
+"""The folder of ready datasets: one npz file each, written atomically and read without pickle."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from filelock import FileLock
+from platformdirs import user_data_path
+
+from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.data.download import OnProgress, download
+from hpcgnn.data.generate import GENERATED, Recipe, generate, is_generated
+from hpcgnn.data.graph import Graph
+from hpcgnn.data.info import Dataset, GraphSize, Origin
+from hpcgnn.data.npz import DAMAGED_ARCHIVE
+from hpcgnn.data.upstream import READERS
+from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.files import atomic_write
+
+FORMAT_VERSION = 1
+
+_LONGEST_NAME = 100
+
+
+class DamagedDataset(HpcgnnError):
+    pass
+
+
+@dataclass(frozen=True)
+class DataCache:
+    root: Path
+
+    @classmethod
+    def default(cls) -> Self:
+        """`HPCGNN_DATA`, or the user's data folder: imports must outlive a cache clean-up."""
+        root = Path(os.environ.get("HPCGNN_DATA") or user_data_path("hpcgnn"))
+        return cls(root.expanduser().absolute())
+
+    def find(self, name: str) -> Dataset:
+        """Describe a dataset without downloading it. An import hides a built-in of its name."""
+        if is_generated(name):
+            return self._generated(name)
+        if (path := self._path("imported", name)).exists():
+            return _read_description(path)
+        if name in CATALOGUE:
+            return CATALOGUE[name].dataset
+        raise unknown_name("dataset", name, [GENERATED, *(known.name for known in self.datasets())])
+
+    def datasets(self) -> list[Dataset]:
+        """The built-in and imported datasets."""
+        imported = map(_read_description, sorted((self.root / "imported").glob("*.npz")))
+        built_in = (source.dataset for source in CATALOGUE.values())
+        return list({dataset.name: dataset for dataset in (*built_in, *imported)}.values())
+
+    def holds(self, dataset: Dataset) -> bool:
+        return self._path(dataset.origin, dataset.name).exists()
+
+    def fetch(self, dataset: Dataset, on_progress: OnProgress | None = None) -> None:
+        """Make sure that `load` will work, downloading a missing or damaged built-in."""
+        if dataset.origin != "built-in":
+            self.load(dataset)
+        elif not self._is_whole(dataset):
+            with self._lock(dataset):
+                if not self._is_whole(dataset):
+                    source = CATALOGUE[dataset.name]
+                    self._write(dataset, READERS[source.format](download(source, on_progress)))
+
+    def load(self, dataset: Dataset) -> Graph:
+        path = self._path(dataset.origin, dataset.name)
+        with _opened(path) as arrays:
+            if _description(arrays).fingerprint != dataset.fingerprint:
+                raise DamagedDataset(f"{dataset.name} has changed since this work was planned.")
+            return Graph.from_arrays(arrays)
+
+    def add(self, name: str, graph: Graph) -> Dataset:
+        """Import `graph`, in place of any earlier import of that name."""
+        if is_generated(name):
+            raise HpcgnnError(f"The name {name!r} is kept for generated graphs.")
+        is_plain = name.isprintable() and name == name.strip() and "," not in name
+        if not (is_plain and 0 < len(name) <= _LONGEST_NAME):
+            raise HpcgnnError(
+                f"A dataset's name has 1 to {_LONGEST_NAME} printable characters, no comma and "
+                f"no space at either end, unlike {name!r}."
+            )
+        return self._add("imported", name, graph)
+
+    def _add(self, origin: Origin, name: str, graph: Graph) -> Dataset:
+        dataset = Dataset(
+            name=name, origin=origin, fingerprint=graph.fingerprint(), size=graph.size
+        )
+        self._write(dataset, graph)
+        return dataset
+
+    def _generated(self, name: str) -> Dataset:
+        with suppress(DamagedDataset):
+            return _read_description(self._path("generated", name))
+        return self._add("generated", name, generate(Recipe.from_name(name)))
+
+    def _is_whole(self, dataset: Dataset) -> bool:
+        with suppress(DamagedDataset):
+            self.load(dataset)
+            return True
+        return False
+
+    def _path(self, origin: Origin, name: str) -> Path:
+        # A name can hold any text, so the file keeps a safe part of it and a hash of the whole.
+        readable = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:40]
+        digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
+        return self.root / origin / f"{readable}-{digest}.npz"
+
+    def _lock(self, dataset: Dataset) -> FileLock:
+        return FileLock(self.root / "tmp" / f"{dataset.name}.lock")
+
+    def _write(self, dataset: Dataset, graph: Graph) -> None:
+        description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))
+        arrays = graph.to_arrays() | {"description": np.array(description)}
+        path = self._path(dataset.origin, dataset.name)
+        with atomic_write(path, scratch=self.root / "tmp") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            yield arrays
+    except (OSError, KeyError, *DAMAGED_ARCHIVE) as error:
+        raise DamagedDataset(
+            f"{path} is missing or damaged. Remove it, then fetch or import the dataset again."
+        ) from error
+
+
+def _read_description(path: Path) -> Dataset:
+    with _opened(path) as arrays:
+        return _description(arrays)
+
+
+def _description(arrays: Mapping[str, np.ndarray]) -> Dataset:
+    description = json.loads(arrays["description"].item())
+    if description.pop("format_version") > FORMAT_VERSION:
+        raise HpcgnnError(f"{description['name']} was cached by a newer hpcgnn. Upgrade this one.")
+    return Dataset(**description | {"size": GraphSize(**description["size"])})

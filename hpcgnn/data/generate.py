@@ -1,0 +1,121 @@
+"""Generated labelled graphs of any size, for demos, tests and benchmarks."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from hpcgnn.data.graph import FeatureMatrix, Graph
+from hpcgnn.data.limits import check_size
+from hpcgnn.data.splits import FEWEST_LABELS
+from hpcgnn.errors import HpcgnnError, unknown_name
+
+GENERATED = "generated"
+
+_DEGREE_TAIL = 2.0
+_TOPICAL_WORDS = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A block model with heavy-tailed degrees, whose features hint at the class."""
+
+    nodes: int = 1500
+    degree: float = 6.0
+    """Mean neighbours a node, before repeated edges are merged."""
+    features: int = 200
+    density: float = 0.05
+    """Below 1, features are bags of words about this full; at 1, they are Gaussian."""
+    classes: int = 5
+    homophily: float = 0.6
+    """The share of edges drawn within a class; the others ignore classes."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        rules = {
+            "classes must be at least 2": self.classes >= 2,
+            f"nodes must be at least {FEWEST_LABELS}, and one a class": (
+                self.nodes >= max(self.classes, FEWEST_LABELS)
+            ),
+            "features must be at least 1": self.features >= 1,
+            "degree must be at least 0 and below nodes": 0 <= self.degree < self.nodes,
+            "density must be above 0 and at most 1": 0 < self.density <= 1,
+            "homophily must be from 0 to 1": 0 <= self.homophily <= 1,
+            "seed must be at least 0": self.seed >= 0,
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise HpcgnnError(f"For a generated graph, {rule}.")
+        check_size(
+            nodes=self.nodes,
+            edges=int(self.nodes * self.degree),
+            features=self.features,
+            values=int(self.nodes * self.features * self.density),
+            classes=self.classes,
+        )
+
+    @classmethod
+    def from_name(cls, name: str) -> Self:
+        """Read a name such as `generated:nodes=5000:classes=8`."""
+        types = {field.name: type(field.default) for field in fields(cls)}
+        options: dict[str, Any] = {}
+        for option in name.split(":")[1:]:
+            key, _, text = option.partition("=")
+            if key not in types:
+                raise unknown_name("option of a generated graph", key, types)
+            try:
+                options[key] = types[key](text)
+            except ValueError:
+                kind = "a whole number" if types[key] is int else "a number"
+                raise HpcgnnError(f"In {name!r}, {key} must be {kind}, not {text!r}.") from None
+        return cls(**options)
+
+
+def is_generated(name: str) -> bool:
+    return name.split(":")[0] == GENERATED
+
+
+def generate(recipe: Recipe) -> Graph:
+    rng = np.random.default_rng(recipe.seed)
+    labels = rng.permutation(recipe.nodes) % recipe.classes
+    return Graph.build(
+        edge_index=_edges(recipe, labels, rng),
+        features=_features(recipe, labels, rng),
+        labels=labels,
+    )
+
+
+def _edges(recipe: Recipe, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Lay the nodes on a line, class by class, as long as they are popular, and throw darts."""
+    count = int(recipe.nodes * recipe.degree / 2)
+    order = np.argsort(labels, kind="stable")
+    ends = np.cumsum(1 + rng.pareto(_DEGREE_TAIL, recipe.nodes))
+    class_bounds = np.append(0, ends[np.cumsum(np.bincount(labels)) - 1])
+
+    def throw(low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+        return order[np.searchsorted(ends[:-1], rng.uniform(low, high, count))]
+
+    sources = throw(0, ends[-1])
+    within = rng.random(count) < recipe.homophily
+    targets = throw(
+        np.where(within, class_bounds[labels[sources]], 0),
+        np.where(within, class_bounds[labels[sources] + 1], ends[-1]),
+    )
+    return np.stack([sources, targets])
+
+
+def _features(recipe: Recipe, labels: np.ndarray, rng: np.random.Generator) -> FeatureMatrix:
+    shape = (recipe.nodes, recipe.features)
+    if recipe.density == 1:
+        centres = rng.standard_normal((recipe.classes, recipe.features), dtype=np.float32)
+        centres *= 1.5 / recipe.features**0.5
+        return centres[labels] + rng.standard_normal(shape, dtype=np.float32)
+    # Words are drawn with replacement, so it takes more draws than the density says.
+    words_a_node = max(1, round(-recipe.features * np.log1p(-recipe.density)))
+    rows = np.repeat(np.arange(recipe.nodes, dtype=np.int32), words_a_node)
+    place = rng.random(len(rows))
+    topical = rng.random(len(rows)) < _TOPICAL_WORDS
+    place = np.where(topical, (labels[rows] + place) / recipe.classes, place)
+    words = (place * recipe.features).astype(np.int32)
+    return sp.csr_array((np.ones(len(rows), bool), (rows, words)), shape=shape)

@@ -1,0 +1,27 @@
+"""What planning needs to know about a dataset without loading it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Origin = Literal["built-in", "imported", "generated"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphSize:
+    nodes: int
+    edges: int
+    """Directed edges: an undirected one counts twice."""
+    features: int
+    nonzeros: int
+    """Feature values that are not zero."""
+    classes: int
+    given_splits: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    name: str
+    origin: Origin
+    fingerprint: str
+    """Identifies the content, whatever it is called."""
+    size: GraphSize

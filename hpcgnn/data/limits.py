@@ -1,0 +1,17 @@
+"""The largest graph that hpcgnn takes. Sparse matrices index their entries with 32 bits."""
+
+from hpcgnn.errors import HpcgnnError
+
+LIMITS = {
+    "nodes": 50_000_000,
+    "edges": 1_000_000_000,
+    "features": 1_000_000,
+    "values": 2_000_000_000,
+    "classes": 10_000,
+}
+
+
+def check_size(**counts: int) -> None:
+    for what, count in counts.items():
+        if count > LIMITS[what]:
+            raise HpcgnnError(f"The graph has {count:,} {what}; the limit is {LIMITS[what]:,}.")

@@ -1,0 +1,20 @@
+"""Separate random streams from one seed, so that changing one use leaves the others paired."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    SPLIT = 0
+    FEATURE_NOISE = 1
+    LABEL_NOISE = 2
+    INITIALISATION = 3
+    DROPOUT = 4
+
+    def generator(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
+
+    def key(self, seed: int) -> int:
+        """A seed for a generator other than numpy's."""
+        return int(self.generator(seed).integers(2**63))

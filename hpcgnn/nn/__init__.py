@@ -1,0 +1,1 @@
+"""Layers and models, each written once against the graph context."""

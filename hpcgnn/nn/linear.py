@@ -1,0 +1,75 @@
+"""The linear map that every layer uses, on dense or sparse rows."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from hpcgnn.nn.sparse import SparseMatrix
+
+Rows = Tensor | SparseMatrix
+"""[nodes, channels]. Only a model's input is ever sparse."""
+
+
+class Linear(nn.Module):
+    """x Wᵀ + b in the precision of x, from fp32 weights that start as PyG's do."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *, bias: bool = False, glorot: bool = False
+    ) -> None:
+        super().__init__()
+        bound = (6 / (in_channels + out_channels) if glorot else 1 / in_channels) ** 0.5
+        # PyG's shape, [out, in], over memory laid out as [in, out]: a sparse product reads whole
+        # rows of Wᵀ, and this way neither it nor its gradient is ever transposed.
+        self.weight = nn.Parameter(
+            torch.empty(in_channels, out_channels).uniform_(-bound, bound).t()
+        )
+        self.bias = (
+            nn.Parameter(torch.empty(out_channels).uniform_(-bound, bound)) if bias else None
+        )
+
+    def project(self, x: Rows) -> Tensor:
+        """x Wᵀ, without the bias."""
+        weight = self.weight.t().to(x.dtype)
+        if isinstance(x, Tensor) and _suits_onednn(x):
+            return _OneDnnProduct.apply(x, weight)
+        return x @ weight
+
+    def forward(self, x: Rows) -> Tensor:
+        return add_bias(self.project(x), self.bias)
+
+
+def add_bias(x: Tensor, bias: Tensor | None) -> Tensor:
+    """Add in place: x is always a fresh product that no backward pass needs."""
+    return x if bias is None else x.add_(bias.to(x.dtype))
+
+
+def dense(x: Rows) -> Tensor:
+    return x if isinstance(x, Tensor) else x.to_dense()
+
+
+def _suits_onednn(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+
+
+def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right.t(), None, "none", [], "")
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    """torch sends fp32 products to MKL, which runs at half of oneDNN's rate on AMD processors."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return _onednn_product(x, weight)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor]:
+        x, weight = ctx.saved_tensors
+        grad = grad.contiguous()
+        grad_x = _onednn_product(grad, weight.t()) if ctx.needs_input_grad[0] else None
+        # oneDNN copies a transposed left side, so that side is the narrower of the two.
+        if x.shape[1] <= grad.shape[1]:
+            return grad_x, _onednn_product(x.t(), grad)
+        return grad_x, _onednn_product(grad.t(), x).t()

@@ -1,0 +1,24 @@
+import torch
+from torch import Tensor, nn
+
+from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.operators import neighbours_and_self
+
+
+class OneLayerConv(nn.Module):
+    """H = (c₀ I + c₁ (I + A)) X Wᵀ + b with c = softmax(q), from [nodes, in] to [nodes, out].
+
+    A is not normalised. The paper's sigmoid is part of the loss.
+    """
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.lin = Linear(in_channels, out_channels, glorot=True)
+        self.q = nn.Parameter(torch.zeros(2))
+        self.bias = nn.Parameter(torch.zeros(out_channels))
+
+    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        h = self.lin(x)
+        own, shared = self.q.softmax(dim=0)
+        return add_bias(own * h + shared * graph.propagate(neighbours_and_self, h), self.bias)

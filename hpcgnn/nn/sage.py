@@ -1,0 +1,18 @@
+from torch import Tensor, nn
+
+from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.operators import neighbour_mean
+
+
+class SAGEConv(nn.Module):
+    """x'ᵢ = Wₗ meanⱼ xⱼ + b + Wᵣ xᵢ, from [nodes, in] to [nodes, out]."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.lin_l = Linear(in_channels, out_channels, bias=True)
+        self.lin_r = Linear(in_channels, out_channels)
+
+    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        mean = graph.propagate(neighbour_mean, self.lin_l.project(x))
+        return add_bias(mean.add_(self.lin_r(x)), self.lin_l.bias)

@@ -1,0 +1,127 @@
+"""Sparse-times-dense products, with gradients for both sides and no edges × width tensor."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Where the entries of a CSR matrix are, and where they go in its transpose."""
+
+    shape: tuple[int, int]
+    offsets: Tensor
+    rows: Tensor
+    columns: Tensor
+    transposed_offsets: Tensor
+    transposed_columns: Tensor
+    transposed_order: Tensor
+
+    @classmethod
+    def of(cls, matrix: sp.csr_array, device: torch.device) -> Self:
+        numbered = sp.csr_array(
+            (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
+        )
+        transposed = numbered.tocsc()
+        rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+        arrays = (
+            *(matrix.indptr, rows, matrix.indices),
+            *(transposed.indptr, transposed.indices, transposed.data),
+        )
+        return cls(
+            matrix.shape, *(torch.tensor(a, dtype=torch.int32, device=device) for a in arrays)
+        )
+
+    def row_sums(self, entries: Tensor) -> Tensor:
+        """[entries, ...] to [rows, ...]."""
+        sums = entries.new_zeros(self.shape[0], *entries.shape[1:])
+        return sums.index_add_(0, self.rows, entries)
+
+    def row_softmax(self, scores: Tensor) -> Tensor:
+        """The softmax of [entries, ...] within each row, exact at any scale."""
+        peaks = torch.segment_reduce(scores.detach(), "max", offsets=self.offsets, unsafe=True)
+        weights = (scores - peaks.index_select(0, self.rows)).exp()
+        return weights / self.row_sums(weights).index_select(0, self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix:
+    pattern: Pattern
+    values: Tensor
+
+    @classmethod
+    def of(cls, matrix: sp.sparray, device: torch.device, dtype: torch.dtype) -> Self:
+        matrix = sp.csr_array(matrix).sorted_indices()
+        return cls(Pattern.of(matrix, device), torch.tensor(matrix.data).to(device, dtype))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.values.dtype
+
+    def __matmul__(self, dense: Tensor) -> Tensor:
+        return _SparseProduct.apply(self, self.values, dense)
+
+    def to_dense(self) -> Tensor:
+        where = (self.pattern.rows, self.pattern.columns)
+        return self.values.new_zeros(self.pattern.shape).index_put_(where, self.values)
+
+    def times(self, dense: Tensor) -> Tensor:
+        """S · dense, outside autograd."""
+        return _bag_product(self.pattern.offsets, self.pattern.columns, self.values, dense)
+
+    def transposed_times(self, dense: Tensor) -> Tensor:
+        """Sᵀ · dense, outside autograd."""
+        offsets, columns = self.pattern.transposed_offsets, self.pattern.transposed_columns
+        return _bag_product(offsets, columns, self._transposed_values, dense)
+
+    @cached_property
+    def _transposed_values(self) -> Tensor:
+        return self.values.detach().index_select(0, self.pattern.transposed_order)
+
+
+def _bag_product(offsets: Tensor, columns: Tensor, values: Tensor, dense: Tensor) -> Tensor:
+    # On the CPU this is several times as fast as a CSR tensor's `@`, and it takes bf16.
+    return embedding_bag(
+        columns,
+        dense.detach().contiguous(),
+        offsets,
+        mode="sum",
+        per_sample_weights=values.detach(),
+        include_last_offset=True,
+    )
+
+
+def _sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
+    """The entries of left · rightᵀ that lie on the pattern."""
+    dtype = torch.promote_types(left.dtype, torch.float32)
+    zeros = left.new_zeros(len(pattern.columns), dtype=dtype)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR is "in beta"
+        mask = torch.sparse_csr_tensor(
+            pattern.offsets, pattern.columns, zeros, pattern.shape, check_invariants=False
+        )
+    return torch.sparse.sampled_addmm(mask, left.to(dtype), right.to(dtype).t()).values()
+
+
+class _SparseProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: SparseMatrix, values: Tensor, dense: Tensor) -> Tensor:
+        ctx.matrix = matrix
+        if values.requires_grad:
+            ctx.save_for_backward(dense)
+        return matrix.times(dense)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
+        _, for_values, for_dense = ctx.needs_input_grad
+        return (
+            None,
+            _sampled_product(ctx.matrix.pattern, grad, *ctx.saved_tensors) if for_values else None,
+            ctx.matrix.transposed_times(grad) if for_dense else None,
+        )

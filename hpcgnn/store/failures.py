@@ -1,0 +1,46 @@
+"""Attempts that gave no result, and why."""
+
+import uuid
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.store.layout import Store
+from hpcgnn.train.spec import RunSpec
+
+Kind = Literal["diverged", "error", "lost"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    run_id: str
+    run: str
+    """The run in words."""
+    kind: Kind
+    cause: str
+    traceback: str = ""
+    time: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+    @classmethod
+    def record(
+        cls, store: Store, spec: RunSpec, kind: Kind, cause: str, traceback: str = ""
+    ) -> Self:
+        failure = cls(
+            run_id=spec.run_id, run=str(spec), kind=kind, cause=cause, traceback=traceback
+        )
+        # The cause may be a full disk. The caller still gets the failure to report.
+        with suppress(HpcgnnError):
+            store.write_record("failures", f"{spec.run_id}-{uuid.uuid4().hex[:8]}", asdict(failure))
+        return failure
+
+    def __str__(self) -> str:
+        verb = {"diverged": "diverged", "error": "failed", "lost": "lost its worker"}[self.kind]
+        return f"{self.run} {verb}: {self.cause}"
+
+
+def latest_failures(store: Store) -> dict[str, Failure]:
+    """The last failed attempt of each run by its id. The run may have finished since."""
+    attempts = sorted(store.read_records("failures", Failure), key=lambda failure: failure.time)
+    return {failure.run_id: failure for failure in attempts}

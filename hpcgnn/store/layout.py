@@ -1,0 +1,70 @@
+"""Where things lie in a store, and how they get there whole."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, Self, TypeVar
+
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.files import atomic_write
+
+FORMAT_VERSION = 1
+
+Record = TypeVar("Record")
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+    damaged: set[Path] = field(default_factory=set, compare=False)
+    """The files that reading has had to pass over so far."""
+
+    @classmethod
+    def at(cls, folder: Path | str) -> Self:
+        root = Path(folder).expanduser().absolute()
+        if root.exists() and not root.is_dir():
+            raise HpcgnnError(f"{root} is a file, and a store is a folder.")
+        return cls(root)
+
+    def run_path(self, run_id: str) -> Path:
+        return self.root / "runs" / f"{run_id}.parquet"
+
+    def run_ids(self) -> set[str]:
+        """The runs that have a file, whole or not."""
+        folder = self.root / "runs"
+        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - far faster
+        return {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")}
+
+    def writing(self, path: Path, *, replace: bool = True) -> AbstractContextManager[BinaryIO]:
+        return atomic_write(path, scratch=self.root / "tmp", replace=replace)
+
+    def write_record(self, folder: str, name: str, content: dict[str, Any]) -> None:
+        with self.writing(self.root / folder / f"{name}.json") as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION} | content).encode())
+
+    def read_records(self, folder: str, parse: Callable[..., Record]) -> Iterator[Record]:
+        """`parse(**content)` of each JSON file in a folder."""
+        for path in sorted((self.root / folder).glob("*.json")):
+            try:
+                content = json.loads(path.read_bytes())
+                self.check_version(content.pop("format_version"))
+                yield parse(**content)
+            except (ValueError, KeyError, TypeError, AttributeError):
+                self.damaged.add(path)
+
+    def check_version(self, format_version: int) -> None:
+        if format_version > FORMAT_VERSION:
+            raise HpcgnnError(f"{self.root} was written by a newer hpcgnn. Upgrade this one.")
+
+    def set_damaged_aside(self) -> list[Path]:
+        """Move the damaged files to `damaged/`, so that what they held can be made again."""
+        moved = []
+        while self.damaged:
+            path = self.damaged.pop()
+            target = self.root / "damaged" / path.name
+            target.parent.mkdir(exist_ok=True)
+            moved.append(path.replace(target))
+        return moved

@@ -1,0 +1,62 @@
+"""What each launch asked for. A run knows only its settings; its roles are written here."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from hpcgnn.data.info import Dataset, GraphSize
+from hpcgnn.store.layout import Store
+from hpcgnn.train.spec import stable_hash
+
+Role = Literal["main", "ablation", "noise"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """One model with one set of settings on one dataset, over seeds."""
+
+    experiment: str
+    role: Role
+    dataset: str
+    model: str
+    changes: dict[str, Any]
+    """The experiment's own settings, on top of the plan's."""
+    config_id: str
+    seeds: list[int]
+    run_ids: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    grid: str
+    settings: dict[str, Any]
+    """What the whole launch changed from the papers' settings."""
+    datasets: dict[str, Dataset]
+    cells: list[Cell]
+    launched: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
+
+    @classmethod
+    def from_json(cls, *, datasets: dict[str, Any], cells: list[Any], **rest: Any) -> Self:
+        return cls(
+            datasets={
+                name: Dataset(**fields | {"size": GraphSize(**fields["size"])})
+                for name, fields in datasets.items()
+            },
+            cells=[Cell(**fields) for fields in cells],
+            **rest,
+        )
+
+    @property
+    def run_ids(self) -> set[str]:
+        return {run_id for cell in self.cells for run_id in cell.run_ids}
+
+
+def write_plan(store: Store, plan: Plan) -> None:
+    """Launching the same grid again keeps one file."""
+    content = asdict(plan)
+    store.write_record("plans", stable_hash(content | {"launched": None}), content)
+
+
+def read_plans(store: Store) -> list[Plan]:
+    """Oldest first."""
+    return sorted(store.read_records("plans", Plan.from_json), key=lambda plan: plan.launched)

@@ -1,0 +1,137 @@
+"""A finished run as one Parquet row."""
+
+import json
+import platform
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hpcgnn import __version__
+from hpcgnn.store.layout import FORMAT_VERSION, Store
+from hpcgnn.train.result import Result
+from hpcgnn.train.spec import RunSpec, settings_in_use
+
+_CURVE = pa.list_(pa.float32())
+
+_SETTING_COLUMNS = {
+    "hidden": pa.list_(pa.int64()),
+    "head": pa.string(),
+    "head_hidden": pa.int64(),
+    "epochs": pa.int64(),
+    "patience": pa.int64(),
+    "lr": pa.float64(),
+    "weight_decay": pa.float64(),
+    "dropout": pa.float64(),
+    "norm": pa.string(),
+    "residual": pa.bool_(),
+    "feature_noise": pa.float64(),
+    "label_noise": pa.float64(),
+    "split": pa.string(),
+    "precision": pa.string(),
+    "workers": pa.int64(),
+    "threads": pa.int64(),
+}
+
+SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "config_id": pa.string(),
+        "dataset": pa.string(),
+        "model": pa.string(),
+        "seed": pa.int64(),
+        **_SETTING_COLUMNS,
+        "settings_json": pa.string(),
+        "train_accuracy": pa.float64(),
+        "val_accuracy": pa.float64(),
+        "val_macro_f1": pa.float64(),
+        "test_accuracy": pa.float64(),
+        "test_macro_f1": pa.float64(),
+        "test_micro_f1": pa.float64(),
+        "test_macro_precision": pa.float64(),
+        "test_macro_recall": pa.float64(),
+        "last_test_accuracy": pa.float64(),
+        "best_epoch": pa.int64(),
+        "epochs_run": pa.int64(),
+        "train_seconds": pa.float64(),
+        "parameters": pa.int64(),
+        "train_loss": _CURVE,
+        "val_loss": _CURVE,
+        "test_loss": _CURVE,
+        "train_accuracy_curve": _CURVE,
+        "val_accuracy_curve": _CURVE,
+        "val_macro_f1_curve": _CURVE,
+        "test_accuracy_curve": _CURVE,
+        "predictions": pa.list_(pa.int16()),
+        "format_version": pa.int64(),
+        "dataset_fingerprint": pa.string(),
+        "dataset_origin": pa.string(),
+        "device": pa.string(),
+        "precision_used": pa.string(),
+        "host": pa.string(),
+        "versions_json": pa.string(),
+        "finished_at": pa.timestamp("us", tz="UTC"),
+    }
+)
+
+
+def write_run(store: Store, spec: RunSpec, result: Result) -> None:
+    """The first write of a run wins."""
+    row = _row(spec, result)
+    table = pa.table({name: [row.get(name)] for name in SCHEMA.names}, schema=SCHEMA)
+    with store.writing(store.run_path(spec.run_id), replace=False) as file:
+        # With one row a file, statistics and dictionaries would be most of its bytes.
+        pq.write_table(
+            table,
+            file,
+            compression="zstd",
+            write_statistics=False,
+            use_dictionary=False,
+            store_schema=False,
+        )
+
+
+def _row(spec: RunSpec, result: Result) -> dict[str, Any]:
+    settings = settings_in_use(spec.model, spec.settings) | {"threads": result.threads}
+    curves = {
+        name if name.endswith("_loss") else f"{name}_curve": points
+        for name, points in result.curves.items()
+    }
+    return {
+        "run_id": spec.run_id,
+        "config_id": spec.config_id,
+        "dataset": spec.dataset.name,
+        "model": spec.model,
+        "seed": spec.seed,
+        **settings,
+        "settings_json": json.dumps(settings),
+        "train_accuracy": result.train.accuracy,
+        "val_accuracy": result.val.accuracy,
+        "val_macro_f1": result.val.macro_f1,
+        **{f"test_{name}": value for name, value in result.test._asdict().items()},
+        "test_micro_f1": result.test.micro_f1,
+        "last_test_accuracy": result.last_test_accuracy,
+        "best_epoch": result.best_epoch,
+        "epochs_run": result.epochs_run,
+        "train_seconds": result.train_seconds,
+        "parameters": result.parameters,
+        **curves,
+        "predictions": result.predictions.astype("int16"),
+        "format_version": FORMAT_VERSION,
+        "dataset_fingerprint": spec.dataset.fingerprint,
+        "dataset_origin": spec.dataset.origin,
+        "device": result.device,
+        "precision_used": result.precision,
+        "host": platform.node(),
+        "versions_json": _versions(),
+        "finished_at": datetime.now(UTC),
+    }
+
+
+@cache
+def _versions() -> str:
+    libraries = {name: version(name) for name in ("torch", "numpy", "scipy")}
+    return json.dumps({"hpcgnn": __version__, "python": platform.python_version()} | libraries)

@@ -1,0 +1,44 @@
+"""What a launch tells its caller as it goes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hpcgnn.store.failures import Failure
+from hpcgnn.train.result import Summary
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class Downloading(NamedTuple):
+    file: str
+    received: int
+    size: int | None
+
+
+class Running(NamedTuple):
+    run: str
+    epoch: int
+    epochs: int
+
+
+class Progress(NamedTuple):
+    ended: int
+    total: int
+    fraction: float
+    """Of the estimated work."""
+    running: list[Running]
+
+
+class Ended(NamedTuple):
+    run: str
+    outcome: Summary | Failure
+
+
+Event = Notice | Downloading | Progress | Ended
+OnEvent = Callable[[Event], None]
+
+
+def ignore(event: Event) -> None:
+    """The listener of a caller that does not listen."""

@@ -1,0 +1,78 @@
+"""Rough estimates of a run's work and memory, to order runs and to keep them from colliding."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from hpcgnn.data.info import GraphSize
+from hpcgnn.train.spec import RunSpec, layer_widths, settings_in_use
+
+# A sparse product's multiply-add takes about as long as this many of a dense one.
+_SPARSE_PENALTY = 7
+_EPOCH_OVERHEAD = 2e8
+_BYTES_A_PARAMETER = 28
+"""The weight, its gradient, Adam's two averages, the best epoch's copy, and casts."""
+_BYTES_AN_EDGE = 100
+
+
+class Cost(NamedTuple):
+    work: float
+    """Dense multiply-adds of all epochs, or their equal in time."""
+    memory: int
+    """Peak bytes beyond the idle process."""
+    parameters: int
+
+
+class _Layer(NamedTuple):
+    projections: int
+    propagations: int
+    activations: float
+    """[nodes, out] tensors kept for the backward pass."""
+
+
+def estimate(spec: RunSpec) -> Cost:
+    size, settings = spec.dataset.size, spec.settings
+    widths = layer_widths(spec.model, settings, features=size.features, classes=size.classes)
+    layer = _layer(spec.model, settings.k)
+    maps = [(*shape, layer.projections) for shape in pairwise(widths)]
+    if spec.model == "gen":
+        maps = [(inputs, out, 2 * (inputs != out)) for inputs, out, _ in maps]
+        maps += [(out, 2 * out, 2) for out in widths[1:]]
+    head_hidden = settings_in_use(spec.model, settings).get("head_hidden", 0)
+    if head_hidden:
+        maps += [(widths[-1], head_hidden, 1), (head_hidden, size.classes, 1)]
+
+    dense_values = size.nodes * size.features
+    values = dense_values if settings.feature_noise else size.nonzeros
+    parameters = sum(inputs * out * count for inputs, out, count in maps)
+    first_outputs = maps[0][1] * maps[0][2]
+    work = (
+        2 * min(values * _SPARSE_PENALTY, dense_values) * first_outputs
+        + 3 * size.nodes * (parameters - size.features * first_outputs)
+        + 2 * size.edges * sum(widths[1:]) * layer.propagations * _SPARSE_PENALTY
+        + _EPOCH_OVERHEAD
+    )
+
+    in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
+    channels = layer.activations * sum(widths[1:]) + 3 * head_hidden + in_flight
+    memory = (
+        size.nodes * channels * (2 if settings.precision == "bf16" else 4)
+        + min(48 * values, 12 * dense_values)
+        + parameters * _BYTES_A_PARAMETER
+        + size.edges * (_BYTES_AN_EDGE + 24 * len(widths) * (spec.model == "gat"))
+    )
+    return Cost(work * settings.epochs, int(memory), parameters)
+
+
+def graph_bytes(size: GraphSize) -> int:
+    """What a loaded graph occupies."""
+    return 8 * size.edges + min(16 * size.nonzeros, 4 * size.nodes * size.features)
+
+
+def _layer(model: str, k: int) -> _Layer:
+    return {
+        "tag": _Layer(k + 1, k, 2),
+        "cheb": _Layer(k, k - 1, 2),
+        "sage": _Layer(2, 1, 2),
+        "gat": _Layer(1, 3, 3),
+        "gen": _Layer(2, 3, 12),
+    }.get(model, _Layer(1, 1, 2))

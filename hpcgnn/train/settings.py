@@ -1,0 +1,119 @@
+"""What can be set about a run. This module is light: planning uses it without torch."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Literal, get_args, get_origin
+
+from hpcgnn.errors import HpcgnnError, unknown_name
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The defaults are the first paper's at class C.
+
+    A run's id leaves out every setting at its default here, so a default never changes, and the
+    default of a new setting is whatever happened before there was one.
+    """
+
+    hidden: tuple[int, ...] = (550, 550, 550)
+    """The width of each graph layer. Without a head, the last is the number of classes."""
+    k: int = 3
+    """K of `tag` (hops) and `cheb` (terms)."""
+    learn_aggregator: bool = False
+    """Whether `gen` learns the temperature of its softmax aggregation."""
+    head: Literal["mlp", "none"] = "mlp"
+    head_hidden: int = 700
+    head_dropout: float = 0.2
+    feature_scaling: Literal["none", "max"] = "none"
+    """`max` divides all features by the largest magnitude among them."""
+
+    epochs: int = 2000
+    patience: int | None = None
+    """Stop after this many epochs without a better validation score."""
+    lr: float = 1e-4
+    weight_decay: float = 0.0
+
+    split: Literal["random", "given"] = "random"
+    feature_noise: float = 0.0
+    """The standard deviation of the Gaussian noise added to every feature."""
+    label_noise: float = 0.0
+    """The probability that a training label flips."""
+    label_noise_kind: Literal["uniform", "pair"] = "uniform"
+    label_noise_on_val: bool = False
+    """Whether validation labels flip too."""
+
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    """`auto` is bf16 where the hardware has it. Weights are always kept in fp32."""
+    workers: int = 1
+    threads: int | None = None
+    """CPU threads of a run. Without it, the machine's cores are shared among the runs."""
+
+    def __post_init__(self) -> None:
+        for name in SETTING_TYPES:
+            object.__setattr__(self, name, checked_setting(name, getattr(self, name)))
+
+
+SETTING_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+
+PLACEMENT_SETTINGS = frozenset({"workers", "threads"})
+"""These say where a run is trained, and are no part of what it is."""
+
+_Range = tuple[Callable[[float], bool], str]
+_AT_LEAST_ONE: _Range = (lambda value: 1 <= value < 2**31, "from 1 to 2147483647")
+_NOT_NEGATIVE: _Range = (lambda value: value >= 0, "of at least 0")
+_BELOW_ONE: _Range = (lambda value: 0 <= value < 1, "from 0 to below 1")
+_RANGES: dict[str, _Range] = {
+    "head_dropout": _BELOW_ONE,
+    "lr": (lambda value: value > 0, "above 0"),
+    "weight_decay": _NOT_NEGATIVE,
+    "feature_noise": _NOT_NEGATIVE,
+    "label_noise": (lambda value: 0 <= value <= 1, "from 0 to 1"),
+    "workers": (lambda value: value == 1, "equal to 1 (a run trains on one device)"),
+}
+
+
+def describe_settings(values: Mapping[str, Any]) -> str:
+    """Settings as `--set` takes them."""
+
+    def written(value: Any) -> str:
+        value = "none" if value is None else value
+        return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+    return " ".join(f"{name}={written(values[name])}" for name in SETTING_TYPES if name in values)
+
+
+def checked_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: checked_setting(name, value) for name, value in values.items()}
+
+
+def checked_setting(name: str, value: Any) -> Any:
+    """The value in its one canonical form, so that `1` and `1.0` ask for the same run."""
+    if name not in SETTING_TYPES:
+        raise unknown_name("setting", name, SETTING_TYPES)
+    kind = SETTING_TYPES[name]
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise unknown_name(f"value of {name},", str(value), get_args(kind))
+        return value
+    if kind is bool:
+        if not isinstance(value, bool):
+            raise HpcgnnError(f"{name} must be true or false, not {value!r}.")
+        return value
+    if get_origin(kind) is tuple:
+        if not isinstance(value, list | tuple) or not value:
+            raise HpcgnnError(f"{name} must list a width a layer, as in [64, 64], not {value!r}.")
+        return tuple(_number(f"Each width in {name}", width, int, _AT_LEAST_ONE) for width in value)
+    if type(None) in get_args(kind) and value in (None, "none"):
+        return None
+    return _number(name, value, float if kind is float else int, _RANGES.get(name, _AT_LEAST_ONE))
+
+
+def _number(name: str, value: Any, kind: type, allowed: _Range) -> Any:
+    is_allowed, wording = allowed
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and math.isfinite(value) and is_allowed(value) and kind(value) == value):
+        noun = "a whole number" if kind is int else "a number"
+        raise HpcgnnError(f"{name} must be {noun} {wording}, not {value!r}.")
+    return kind(abs(value))

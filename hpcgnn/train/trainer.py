@@ -1,0 +1,107 @@
+"""A model in training, an epoch at a time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+
+from hpcgnn.data.graph import Graph
+from hpcgnn.data.streams import Stream
+from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.linear import Rows
+from hpcgnn.train.build import build_model
+from hpcgnn.train.hardware import DTYPES, choose_precision
+from hpcgnn.train.settings import Settings
+from hpcgnn.train.task import make_task
+
+
+class _Labelled(NamedTuple):
+    nodes: Tensor
+    labels: Tensor
+
+
+class Trainer:
+    def __init__(
+        self, graph: Graph, model: str, settings: Settings, seed: int, device: torch.device
+    ) -> None:
+        task = make_task(graph, settings, seed)
+        self.labels, self.split = task.labels, task.split
+        self.precision = choose_precision(settings.precision, device)
+        self.context = GraphContext(
+            graph.adjacency,
+            device=device,
+            dtype=DTYPES[self.precision],
+            dropout_seed=Stream.DROPOUT.key(seed),
+        )
+        features, classes = task.features.shape[1], len(graph.class_names)
+        self.model = build_model(model, settings, features=features, classes=classes, seed=seed)
+        self.model.to(device)
+        self.optimizer = torch.optim.Adam(
+            self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay, fused=True
+        )
+        self._input = self.context.input(task.features)
+        self._parts = {
+            part: _Labelled(*(torch.from_numpy(a).to(device) for a in (nodes, task.labels[nodes])))
+            for part, nodes in task.split._asdict().items()
+        }
+        # The one-layer GCN's paper reports sigmoid outputs and plots test curves.
+        self._is_one_layer = model == "one-layer"
+        self._watched = ("val", "test") if self._is_one_layer else ("val",)
+        self._shares_pass = self.model.encoder.is_same_in_evaluation
+        self._encoded: Rows | None = None
+
+    def epoch(self) -> dict[str, float]:
+        """One step, and the curves' next points: the step's own loss, then the new weights'."""
+        self.context.epoch += 1
+        self.model.train()
+        loss, accuracy = self._assess(self._encode(), "train")
+        self._encoded = None
+        loss.backward()
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        points = {"train_loss": loss.detach(), "train_accuracy": accuracy}
+
+        self.model.eval()
+        with torch.set_grad_enabled(self._shares_pass):
+            encoded = self._encode()
+        if self._shares_pass:
+            self._encoded = encoded
+        with torch.no_grad():
+            for part in self._watched:
+                points[f"{part}_loss"], points[f"{part}_accuracy"] = self._assess(encoded, part)
+        values = torch.stack([point.double() for point in points.values()]).tolist()
+        return dict(zip(points, values, strict=True))
+
+    @torch.no_grad()
+    def predict(self) -> np.ndarray:
+        """The class of every node under the current weights."""
+        self.model.eval()
+        # Part by part, as in `epoch`: a product's rounding can depend on its number of rows.
+        encoded = self._encode()
+        predictions = self.model.head(encoded, self.context, self.context.nodes).argmax(dim=1)
+        for part in self._watched:
+            nodes = self._parts[part].nodes
+            predictions[nodes] = self.model.head(encoded, self.context, nodes).argmax(dim=1)
+        return predictions.cpu().numpy()
+
+    def load(self, weights: dict[str, Tensor]) -> None:
+        self._encoded = None
+        self.model.load_state_dict(weights)
+
+    def _encode(self) -> Rows:
+        """The encoder's output. Where validation's pass can train too, it is computed once."""
+        if self._encoded is not None:
+            return self._encoded
+        return self.model.encoder(self._input, self.context)
+
+    def _assess(self, encoded: Rows, part: str) -> tuple[Tensor, Tensor]:
+        nodes, labels = self._parts[part]
+        logits = self.model.head(encoded, self.context, nodes).float()
+        if self._is_one_layer:
+            targets = one_hot(labels, logits.shape[1]).float()
+            loss = binary_cross_entropy_with_logits(logits, targets)
+        else:
+            loss = cross_entropy(logits, labels)
+        return loss, (logits.argmax(dim=1) == labels).double().mean()
