@@ -1,7 +1,7 @@
 """Errors that the user can act on. The CLI prints them without a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 
 class HpcgnnError(Exception):
@@ -11,6 +11,12 @@ class HpcgnnError(Exception):
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> HpcgnnError:
     """The error for a misspelt name, with the nearest valid one."""
     choices = sorted(valid)
-    nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0.5)
-    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+    def likeness(choice: str) -> tuple[float, float]:
+        # The second figure ignores order, which settles swapped letters in short names.
+        matcher = SequenceMatcher(None, name.lower(), choice)
+        return matcher.ratio(), matcher.quick_ratio()
+
+    nearest = max(choices, key=likeness)
+    hint = f" Did you mean {nearest!r}?" if likeness(nearest)[0] >= 0.5 else ""
     return HpcgnnError(f"Unknown {kind} {name!r}.{hint} The choices are: {', '.join(choices)}.")

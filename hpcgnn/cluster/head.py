@@ -8,7 +8,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from hpcgnn.cluster.local import Order, tear_down
+from hpcgnn.cluster.local import RAY_FOLDER, Order, tear_down
 from hpcgnn.errors import HpcgnnError
 
 # Workers read graphs and write results themselves, so next to nothing passes through Ray.
@@ -40,7 +40,7 @@ def _start_ray(order: Order, folder: Path) -> None:
         log_to_driver=order.verbose,
         logging_level=logging.INFO if order.verbose else logging.WARNING,
         _memory=order.machine.memory,
-        _temp_dir=str(folder),
+        _temp_dir=str(folder / RAY_FOLDER),
     )
 
 

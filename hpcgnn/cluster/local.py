@@ -28,8 +28,10 @@ Send = Callable[[Any], None]
 # A socket's path has at most 107 bytes, of which Ray takes up to 68.
 _LONGEST_TEMP_ROOT = 39
 _PREFIX = "hpcgnn-"
-_RANDOM_SUFFIX = 8
 _LOG_LINES_SHOWN = 15
+
+RAY_FOLDER = "ray"
+"""Ray opens its own folder to every user, so that one lies inside the private one."""
 
 
 class Order(NamedTuple):
@@ -125,6 +127,6 @@ def _session_members(session: int) -> list[psutil.Process]:
 
 def _private_folder() -> Path:
     parent = tempfile.gettempdir()
-    if len(os.fsencode(parent)) + 1 + len(_PREFIX) + _RANDOM_SUFFIX > _LONGEST_TEMP_ROOT:
+    if len(os.fsencode(f"{parent}/{_PREFIX}12345678/{RAY_FOLDER}")) > _LONGEST_TEMP_ROOT:
         parent = "/tmp"
     return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))

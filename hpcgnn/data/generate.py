@@ -1,7 +1,7 @@
 """Generated labelled graphs of any size, for demos, tests and benchmarks."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Any, Self, get_type_hints
 
 import numpy as np
 import scipy.sparse as sp
@@ -58,7 +58,7 @@ class Recipe:
     @classmethod
     def from_name(cls, name: str) -> Self:
         """Read a name such as `generated:nodes=5000:classes=8`."""
-        types = {field.name: type(field.default) for field in fields(cls)}
+        types = get_type_hints(cls)
         options: dict[str, Any] = {}
         for option in name.split(":")[1:]:
             key, _, text = option.partition("=")

@@ -22,9 +22,22 @@ class Split(NamedTuple):
 
 def random_split(graph: Graph, seed: int) -> Split:
     """⌊0.6N⌋, ⌊0.2N⌋ and the rest of the N labelled nodes, drawn uniformly."""
-    labelled = Stream.SPLIT.generator(seed).permutation(np.flatnonzero(graph.labels != UNLABELLED))
-    train, val = len(labelled) * 3 // 5, len(labelled) // 5
-    return Split(*(np.sort(part) for part in np.split(labelled, [train, train + val])))
+    labelled = np.flatnonzero(graph.labels != UNLABELLED)
+    return _cut(Stream.SPLIT.generator(seed).permutation(labelled))
+
+
+def stratified_split(graph: Graph, seed: int) -> Split:
+    """The same sizes, with each class spread over the parts in proportion, to within a node or two.
+
+    Unlike the other splits, it reads every label in order to draw the parts.
+    """
+    generator = Stream.SPLIT.generator(seed)
+    labelled = generator.permutation(np.flatnonzero(graph.labels != UNLABELLED))
+    by_class = labelled[np.argsort(graph.labels[labelled], kind="stable")]
+    labels = graph.labels[by_class]
+    rank_in_class = np.arange(len(labels)) - np.searchsorted(labels, labels)
+    place = (rank_in_class + 0.5) / np.bincount(labels)[labels]
+    return _cut(by_class[np.argsort(place, kind="stable")])
 
 
 def given_split(graph: Graph, seed: int) -> Split:
@@ -34,3 +47,11 @@ def given_split(graph: Graph, seed: int) -> Split:
     codes = graph.given_splits[seed % len(graph.given_splits)]
     labelled = graph.labels != UNLABELLED
     return Split(*(np.flatnonzero((codes == code) & labelled) for code in (TRAIN, VAL, TEST)))
+
+
+SPLITS = {"random": random_split, "stratified": stratified_split, "given": given_split}
+
+
+def _cut(nodes: np.ndarray) -> Split:
+    train, val = len(nodes) * 3 // 5, len(nodes) // 5
+    return Split(*(np.sort(part) for part in np.split(nodes, [train, train + val])))

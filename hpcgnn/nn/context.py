@@ -1,16 +1,20 @@
 """The graph context: all that a layer may know about the graph, the device and the precision."""
 
+from typing import TypeVar
+
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense, density
-from hpcgnn.nn.dropout import keep_mask
+from hpcgnn.nn.dropout import dense_mask, sparse_mask
 from hpcgnn.nn.linear import Rows
 from hpcgnn.nn.operators import Operator, neighbours
 from hpcgnn.nn.softmax_aggregation import softmax_aggregate
 from hpcgnn.nn.sparse import SparseMatrix
+
+AnyRows = TypeVar("AnyRows", Tensor, Rows)
 
 DENSEST_SPARSE_INPUT = 0.12
 """Above this share of non-zeros, a dense product is the faster one."""
@@ -70,15 +74,18 @@ class GraphContext:
         return norm(x)
 
     def dropout(
-        self, x: Tensor, probability: float, *, layer: int, rows: Tensor | None = None
-    ) -> Tensor:
+        self, x: AnyRows, probability: float, *, layer: int, rows: Tensor | None = None
+    ) -> AnyRows:
         """This epoch's dropout of a layer, on all nodes or on those in `rows`."""
         if probability == 0:
             return x
         sequence = np.random.SeedSequence([self._dropout_seed, self.epoch, layer])
         key = int(sequence.generate_state(1, np.uint64)[0]) >> 1
         nodes = self.nodes if rows is None else rows
-        return x * keep_mask(key, nodes, x.shape[1], probability, x.dtype)
+        if isinstance(x, Tensor):
+            return x * dense_mask(key, nodes, x.shape[1], probability, x.dtype)
+        mask = sparse_mask(key, nodes, x.pattern, probability, x.dtype)
+        return SparseMatrix(x.pattern, x.values * mask)
 
     def _matrix(self, operator: Operator) -> SparseMatrix:
         if operator not in self._matrices:

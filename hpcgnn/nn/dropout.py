@@ -6,19 +6,38 @@ A node's mask does not depend on which other nodes are computed with it, or on t
 import torch
 from torch import Tensor
 
+from hpcgnn.nn.sparse import Pattern
+
 _LANES = 4
 """A 64-bit word decides four channels, with 16 bits each."""
 
 
-def keep_mask(
+def dense_mask(
     key: int, nodes: Tensor, channels: int, probability: float, dtype: torch.dtype
 ) -> Tensor:
     """[nodes, channels] of 0 with the given probability, and otherwise 1 / (1 − probability)."""
-    word_numbers = -1 - torch.arange(-(-channels // _LANES), device=nodes.device)
-    words = torch.outer(_hash(nodes, key), _hash(word_numbers, key) | 1)
+    words = torch.outer(*_factors(key, nodes, -(-channels // _LANES)))
     # A product's low bits are poorly mixed, so the high ones are folded onto them.
     words ^= _shifted(words, 32)
-    lanes = words.view(torch.int16)[:, :channels]
+    return _mask(words.view(torch.int16)[:, :channels], probability, dtype)
+
+
+def sparse_mask(
+    key: int, nodes: Tensor, pattern: Pattern, probability: float, dtype: torch.dtype
+) -> Tensor:
+    """The like for each entry of sparse rows, from the high bits of a word of its own."""
+    of_nodes, of_channels = _factors(key, nodes, pattern.shape[1])
+    words = of_nodes.index_select(0, pattern.rows) * of_channels.index_select(0, pattern.columns)
+    return _mask(words >> 48, probability, dtype)
+
+
+def _factors(key: int, nodes: Tensor, columns: int) -> tuple[Tensor, Tensor]:
+    """A random word for each node and an odd one for each column. Their products decide."""
+    words = _hash(torch.cat([nodes, -1 - torch.arange(columns, device=nodes.device)]), key)
+    return words[: len(nodes)], words[len(nodes) :] | 1
+
+
+def _mask(lanes: Tensor, probability: float, dtype: torch.dtype) -> Tensor:
     kept = lanes >= min(round(probability * 2**16), 2**16 - 1) - 2**15
     return kept.view(torch.uint8).to(dtype).mul_(1 / (1 - probability))
 

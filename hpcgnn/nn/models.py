@@ -1,33 +1,13 @@
-"""A node classifier is an encoder, which sees the graph, and a head, which sees single nodes."""
+"""A node classifier is an encoder, which sees the graph, and a head, which sees single nodes.
 
-from collections.abc import Sequence
+A head takes the nodes that it is asked about, and spends nothing on the others.
+"""
 
 from torch import Tensor, nn
 
 from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.linear import Linear, Rows, dense
-
-_HEAD_DROPOUT_LAYER = 0
-
-
-class Encoder(nn.Module):
-    """Graph layers, each followed by ReLU. With `ends_in_logits`, the last one stands bare."""
-
-    def __init__(self, convs: Sequence[nn.Module], *, ends_in_logits: bool) -> None:
-        super().__init__()
-        self.convs = nn.ModuleList(convs)
-        self.hidden_layers = len(convs) - ends_in_logits
-
-    @property
-    def is_same_in_evaluation(self) -> bool:
-        """Whether one pass can serve both training and validation."""
-        return not any(isinstance(module, nn.BatchNorm1d) for module in self.modules())
-
-    def forward(self, x: Rows, graph: GraphContext) -> Rows:
-        for layer, conv in enumerate(self.convs):
-            out = conv(x, graph)
-            x = out.relu_() if layer < self.hidden_layers else out
-        return x
 
 
 class MLPHead(nn.Module):
@@ -40,13 +20,19 @@ class MLPHead(nn.Module):
         self.dropout = dropout
 
     def forward(self, x: Rows, graph: GraphContext, rows: Tensor) -> Tensor:
-        if isinstance(x, Tensor):
-            hidden = self.hidden(x.index_select(0, rows)).relu_()
-        else:
-            hidden = self.hidden(x).index_select(0, rows).relu_()
+        hidden = _on_rows(self.hidden, x, rows).relu_()
         if self.training:
-            hidden = graph.dropout(hidden, self.dropout, layer=_HEAD_DROPOUT_LAYER, rows=rows)
+            hidden = graph.dropout(hidden, self.dropout, layer=0, rows=rows)
         return self.output(hidden)
+
+
+class LinearHead(nn.Module):
+    def __init__(self, in_channels: int, classes: int) -> None:
+        super().__init__()
+        self.output = Linear(in_channels, classes, bias=True)
+
+    def forward(self, x: Rows, graph: GraphContext, rows: Tensor) -> Tensor:
+        return _on_rows(self.output, x, rows)
 
 
 class NoHead(nn.Module):
@@ -65,3 +51,9 @@ class NodeClassifier(nn.Module):
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
         """[nodes, classes] logits."""
         return self.head(self.encoder(x, graph), graph, graph.nodes)
+
+
+def _on_rows(linear: Linear, x: Rows, rows: Tensor) -> Tensor:
+    if isinstance(x, Tensor):
+        return linear(x.index_select(0, rows))
+    return linear(x).index_select(0, rows)

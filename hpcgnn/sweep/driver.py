@@ -27,10 +27,12 @@ def drive(schedule: Schedule, store: Store, data: DataCache) -> None:
     os.environ.update(_TUNE_ENVIRONMENT)
     gpus = min(schedule.machine.gpus, 1)
     jobs: dict[str, Job] = {}
+
+    def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": config["spec"].settings.threads, "GPU": gpus}])
+
     tune.Tuner(
-        tune.with_resources(
-            _trial, lambda config: {"CPU": config["spec"].settings.threads, "GPU": gpus}
-        ),
+        tune.with_resources(_trial, resources),
         param_space={"store": store, "data": data},
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(schedule, jobs),

@@ -45,7 +45,8 @@ class _Part:
 
     @property
     def size(self) -> int:
-        return prod(map(len, (self.datasets, self.models, self.seeds, *self.axes.values())))
+        points = prod(len(values) for values in self.axes.values())
+        return len(self.datasets) * len(self.models) * len(self.seeds) * points
 
     def changes(self) -> Iterator[dict[str, Any]]:
         for values in product(*self.axes.values()):

@@ -8,6 +8,7 @@ from hpcgnn.train.spec import RunSpec, layer_widths, settings_in_use
 
 # A sparse product's multiply-add takes about as long as this many of a dense one.
 _SPARSE_PENALTY = 7
+_SECOND_PASS = 1.5
 _EPOCH_OVERHEAD = 2e8
 _BYTES_A_PARAMETER = 28
 """The weight, its gradient, Adam's two averages, the best epoch's copy, and casts."""
@@ -37,12 +38,17 @@ def estimate(spec: RunSpec) -> Cost:
     if spec.model == "gen":
         maps = [(inputs, out, 2 * (inputs != out)) for inputs, out, _ in maps]
         maps += [(out, 2 * out, 2) for out in widths[1:]]
+    if settings.linear_skip or settings.residual:
+        maps = [(inputs, out, count + 1) for inputs, out, count in maps]
+    if settings.head == "linear":
+        maps += [(widths[-1], size.classes, 1)]
     head_hidden = settings_in_use(spec.model, settings).get("head_hidden", 0)
     if head_hidden:
         maps += [(widths[-1], head_hidden, 1), (head_hidden, size.classes, 1)]
 
     dense_values = size.nodes * size.features
-    values = dense_values if settings.feature_noise else size.nonzeros
+    is_dense = settings.feature_noise or settings.feature_scaling == "standard"
+    values = dense_values if is_dense else size.nonzeros
     parameters = sum(inputs * out * count for inputs, out, count in maps)
     first_outputs = maps[0][1] * maps[0][2]
     work = (
@@ -51,9 +57,12 @@ def estimate(spec: RunSpec) -> Cost:
         + 2 * size.edges * sum(widths[1:]) * layer.propagations * _SPARSE_PENALTY
         + _EPOCH_OVERHEAD
     )
+    if spec.model == "gen" or settings.norm == "batch" or settings.dropout:
+        work *= _SECOND_PASS
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
-    channels = layer.activations * sum(widths[1:]) + 3 * head_hidden + in_flight
+    between_layers = 2 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
+    channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden + in_flight
     memory = (
         size.nodes * channels * (2 if settings.precision == "bf16" else 4)
         + min(48 * values, 12 * dense_values)

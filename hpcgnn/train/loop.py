@@ -10,7 +10,6 @@ from torch import Tensor
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.train.hardware import default_device, describe, tuned_process
-from hpcgnn.train.metrics import score
 from hpcgnn.train.result import Diverged, Result
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
@@ -47,8 +46,8 @@ def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Resu
                 raise Diverged(f"{name} became {points[name]} at epoch {epoch}")
         for name, value in points.items():
             curves[name].append(value)
-        if points["val_accuracy"] > best_score:
-            best_score, best_epoch = points["val_accuracy"], epoch
+        if (val_score := points[f"val_{settings.objective}"]) > best_score:
+            best_score, best_epoch = val_score, epoch
             for name, value in weights.items():
                 best_weights[name].copy_(value)
         if on_epoch:
@@ -56,15 +55,11 @@ def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Resu
         if settings.patience is not None and epoch - best_epoch >= settings.patience:
             break
 
-    labels, split = trainer.labels, trainer.split
-    last_test = score(labels[split.test], trainer.predict()[split.test])
+    last_test = trainer.task.scores(trainer.predict())["test"]
     trainer.load(best_weights)
     predictions = trainer.predict()
-    train, val, test = (score(labels[nodes], predictions[nodes]) for nodes in split)
     return Result(
-        train=train,
-        val=val,
-        test=test,
+        **trainer.task.scores(predictions),
         last_test_accuracy=last_test.accuracy,
         predictions=predictions,
         curves=dict(curves),

@@ -1,7 +1,6 @@
 """What can be set about a run. This module is light: planning uses it without torch."""
 
 import json
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
@@ -21,21 +20,33 @@ class Settings:
     """The width of each graph layer. Without a head, the last is the number of classes."""
     k: int = 3
     """K of `tag` (hops) and `cheb` (terms)."""
+    gat_heads: int = 1
+    """They share a layer's width."""
     learn_aggregator: bool = False
     """Whether `gen` learns the temperature of its softmax aggregation."""
-    head: Literal["mlp", "none"] = "mlp"
+    dropout: float = 0.0
+    """After each graph layer."""
+    input_dropout: float = 0.0
+    norm: Literal["none", "layer", "batch"] = "none"
+    residual: bool = False
+    """Add a layer's input to its output, after the ReLU."""
+    linear_skip: bool = False
+    """Add a learned linear map of a layer's input to its output, before the norm."""
+    head: Literal["mlp", "linear", "none"] = "mlp"
     head_hidden: int = 700
     head_dropout: float = 0.2
-    feature_scaling: Literal["none", "max"] = "none"
-    """`max` divides all features by the largest magnitude among them."""
+    feature_scaling: Literal["none", "max", "row", "standard"] = "none"
+    """Divide by the largest magnitude, give each node length 1, or standardise each feature."""
 
     epochs: int = 2000
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
+    objective: Literal["accuracy", "macro_f1"] = "accuracy"
+    """The validation score that chooses the epoch, and in a search the model."""
     lr: float = 1e-4
     weight_decay: float = 0.0
 
-    split: Literal["random", "given"] = "random"
+    split: Literal["random", "stratified", "given"] = "random"
     feature_noise: float = 0.0
     """The standard deviation of the Gaussian noise added to every feature."""
     label_noise: float = 0.0
@@ -65,6 +76,8 @@ _AT_LEAST_ONE: _Range = (lambda value: 1 <= value < 2**31, "from 1 to 2147483647
 _NOT_NEGATIVE: _Range = (lambda value: value >= 0, "of at least 0")
 _BELOW_ONE: _Range = (lambda value: 0 <= value < 1, "from 0 to below 1")
 _RANGES: dict[str, _Range] = {
+    "dropout": _BELOW_ONE,
+    "input_dropout": _BELOW_ONE,
     "head_dropout": _BELOW_ONE,
     "lr": (lambda value: value > 0, "above 0"),
     "weight_decay": _NOT_NEGATIVE,
@@ -113,7 +126,7 @@ def checked_setting(name: str, value: Any) -> Any:
 def _number(name: str, value: Any, kind: type, allowed: _Range) -> Any:
     is_allowed, wording = allowed
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not (is_number and math.isfinite(value) and is_allowed(value) and kind(value) == value):
+    if not (is_number and abs(value) < 1e308 and is_allowed(value) and kind(value) == value):
         noun = "a whole number" if kind is int else "a number"
         raise HpcgnnError(f"{name} must be {noun} {wording}, not {value!r}.")
     return kind(abs(value))

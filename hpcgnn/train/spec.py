@@ -24,17 +24,24 @@ WIDTH_CLASSES: dict[str, dict[str, Any]] = {
 }
 
 _MODELS_THAT_USE = {
-    "hidden": ENCODERS,
+    **dict.fromkeys(("hidden", "dropout", "norm", "residual", "linear_skip"), ENCODERS),
+    "gat_heads": ("gat",),
     "k": ("tag", "cheb"),
     "learn_aggregator": ("gen",),
     "head": (*ENCODERS, "mlp"),
 }
-_NEUTRAL = vars(Settings())
+_DEFAULTS = Settings()
 
 
-def check_model(model: str) -> None:
+def check_model(model: str, settings: Settings = _DEFAULTS) -> None:
     if model not in MODELS:
         raise unknown_name("model", model, MODELS)
+    if model == "mlp" and settings.head == "none":
+        raise HpcgnnError("The model mlp is the head alone, so it cannot have head=none.")
+    if model == "gat" and any(width % settings.gat_heads for width in settings.hidden):
+        raise HpcgnnError(
+            f"gat_heads={settings.gat_heads} must divide each width in {list(settings.hidden)}."
+        )
 
 
 def paper_settings(model: str, dataset: str) -> dict[str, Any]:
@@ -82,13 +89,11 @@ class RunSpec:
     settings: Settings
 
     def __post_init__(self) -> None:
-        check_model(self.model)
+        check_model(self.model, self.settings)
         if not 0 <= self.seed < 2**63:
             raise HpcgnnError(f"A seed is a whole number from 0 to 2^63 - 1, not {self.seed}.")
         if self.settings.split == "given" and not self.dataset.size.given_splits:
             raise HpcgnnError(f"{self.dataset.name} has no split of its own. Use split=random.")
-        if self.model == "mlp" and self.settings.head == "none":
-            raise HpcgnnError("The model mlp is the head alone, so it cannot have head=none.")
 
     @classmethod
     def of(cls, dataset: Dataset, model: str, seed: int, changes: Mapping[str, Any]) -> Self:
@@ -102,7 +107,7 @@ class RunSpec:
         science = {
             name: value
             for name, value in settings_in_use(self.model, self.settings).items()
-            if name not in PLACEMENT_SETTINGS and value != _NEUTRAL[name]
+            if name not in PLACEMENT_SETTINGS and value != getattr(_DEFAULTS, name)
         }
         return stable_hash([TRAINING_VERSION, self.dataset.fingerprint, self.model, science])
 

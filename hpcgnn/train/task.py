@@ -6,23 +6,26 @@ import numpy as np
 
 from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.data.noise import add_feature_noise, flip_labels
-from hpcgnn.data.splits import Split, given_split, random_split
+from hpcgnn.data.scaling import scale_features
+from hpcgnn.data.splits import SPLITS, Split
+from hpcgnn.train.metrics import Scores, score
 from hpcgnn.train.settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    features: FeatureMatrix
     labels: np.ndarray
     """With their noise. Test labels never have any."""
     split: Split
 
+    def scores(self, predictions: np.ndarray) -> dict[str, Scores]:
+        """Of every node's predicted class, by part of the split."""
+        parts = self.split._asdict().items()
+        return {part: score(self.labels[nodes], predictions[nodes]) for part, nodes in parts}
+
 
 def make_task(graph: Graph, settings: Settings, seed: int) -> Task:
-    split = (given_split if settings.split == "given" else random_split)(graph, seed)
-    features = add_feature_noise(graph.features, settings.feature_noise, seed)
-    if settings.feature_scaling == "max":
-        features = features / (max(features.max(), -features.min()) or 1)
+    split = SPLITS[settings.split](graph, seed)
     labels = flip_labels(
         graph.labels,
         np.concatenate([split.train, split.val]) if settings.label_noise_on_val else split.train,
@@ -31,4 +34,10 @@ def make_task(graph: Graph, settings: Settings, seed: int) -> Task:
         kind=settings.label_noise_kind,
         seed=seed,
     )
-    return Task(features, labels, split)
+    return Task(labels, split)
+
+
+def make_features(graph: Graph, settings: Settings, seed: int) -> FeatureMatrix:
+    """Noise belongs to the data and scaling to the model, so noise comes first."""
+    noisy = add_feature_noise(graph.features, settings.feature_noise, seed)
+    return scale_features(noisy, settings.feature_scaling)

@@ -13,8 +13,9 @@ from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.linear import Rows
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
+from hpcgnn.train.metrics import score
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.task import make_task
+from hpcgnn.train.task import make_features, make_task
 
 
 class _Labelled(NamedTuple):
@@ -26,8 +27,7 @@ class Trainer:
     def __init__(
         self, graph: Graph, model: str, settings: Settings, seed: int, device: torch.device
     ) -> None:
-        task = make_task(graph, settings, seed)
-        self.labels, self.split = task.labels, task.split
+        self.task = task = make_task(graph, settings, seed)
         self.precision = choose_precision(settings.precision, device)
         self.context = GraphContext(
             graph.adjacency,
@@ -35,13 +35,13 @@ class Trainer:
             dtype=DTYPES[self.precision],
             dropout_seed=Stream.DROPOUT.key(seed),
         )
-        features, classes = task.features.shape[1], len(graph.class_names)
+        features, classes = graph.features.shape[1], len(graph.class_names)
         self.model = build_model(model, settings, features=features, classes=classes, seed=seed)
         self.model.to(device)
         self.optimizer = torch.optim.Adam(
             self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay, fused=True
         )
-        self._input = self.context.input(task.features)
+        self._input = self.context.input(make_features(graph, settings, seed))
         self._parts = {
             part: _Labelled(*(torch.from_numpy(a).to(device) for a in (nodes, task.labels[nodes])))
             for part, nodes in task.split._asdict().items()
@@ -49,6 +49,7 @@ class Trainer:
         # The one-layer GCN's paper reports sigmoid outputs and plots test curves.
         self._is_one_layer = model == "one-layer"
         self._watched = ("val", "test") if self._is_one_layer else ("val",)
+        self._watches_f1 = settings.objective == "macro_f1"
         self._shares_pass = self.model.encoder.is_same_in_evaluation
         self._encoded: Rows | None = None
 
@@ -56,12 +57,12 @@ class Trainer:
         """One step, and the curves' next points: the step's own loss, then the new weights'."""
         self.context.epoch += 1
         self.model.train()
-        loss, accuracy = self._assess(self._encode(), "train")
+        logits = {"train": self._logits(self._encode(), self._parts["train"].nodes)}
         self._encoded = None
-        loss.backward()
+        points = self._assess("train", logits["train"])
+        points["train_loss"].backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
-        points = {"train_loss": loss.detach(), "train_accuracy": accuracy}
 
         self.model.eval()
         with torch.set_grad_enabled(self._shares_pass):
@@ -70,21 +71,28 @@ class Trainer:
             self._encoded = encoded
         with torch.no_grad():
             for part in self._watched:
-                points[f"{part}_loss"], points[f"{part}_accuracy"] = self._assess(encoded, part)
-        values = torch.stack([point.double() for point in points.values()]).tolist()
-        return dict(zip(points, values, strict=True))
+                logits[part] = self._logits(encoded, self._parts[part].nodes)
+                points |= self._assess(part, logits[part])
+            stacked = torch.stack([point.double() for point in points.values()])
+        values = dict(zip(points, stacked.tolist(), strict=True))
+        if self._watches_f1:
+            labels = self.task.labels[self.task.split.val]
+            values["val_macro_f1"] = score(labels, logits["val"].argmax(1).cpu().numpy()).macro_f1
+        return values
 
     @torch.no_grad()
-    def predict(self) -> np.ndarray:
-        """The class of every node under the current weights."""
+    def logits(self) -> Tensor:
+        """[nodes, classes] under the current weights."""
         self.model.eval()
-        # Part by part, as in `epoch`: a product's rounding can depend on its number of rows.
         encoded = self._encode()
-        predictions = self.model.head(encoded, self.context, self.context.nodes).argmax(dim=1)
+        logits = self._logits(encoded, self.context.nodes)
+        # Again as `epoch` did it, since a product's rounding can depend on its number of rows.
         for part in self._watched:
-            nodes = self._parts[part].nodes
-            predictions[nodes] = self.model.head(encoded, self.context, nodes).argmax(dim=1)
-        return predictions.cpu().numpy()
+            logits[self._parts[part].nodes] = self._logits(encoded, self._parts[part].nodes)
+        return logits
+
+    def predict(self) -> np.ndarray:
+        return self.logits().argmax(dim=1).cpu().numpy()
 
     def load(self, weights: dict[str, Tensor]) -> None:
         self._encoded = None
@@ -96,12 +104,15 @@ class Trainer:
             return self._encoded
         return self.model.encoder(self._input, self.context)
 
-    def _assess(self, encoded: Rows, part: str) -> tuple[Tensor, Tensor]:
-        nodes, labels = self._parts[part]
-        logits = self.model.head(encoded, self.context, nodes).float()
+    def _logits(self, encoded: Rows, nodes: Tensor) -> Tensor:
+        return self.model.head(encoded, self.context, nodes).float()
+
+    def _assess(self, part: str, logits: Tensor) -> dict[str, Tensor]:
+        labels = self._parts[part].labels
         if self._is_one_layer:
             targets = one_hot(labels, logits.shape[1]).float()
             loss = binary_cross_entropy_with_logits(logits, targets)
         else:
             loss = cross_entropy(logits, labels)
-        return loss, (logits.argmax(dim=1) == labels).double().mean()
+        accuracy = (logits.argmax(dim=1) == labels).double().mean()
+        return {f"{part}_loss": loss, f"{part}_accuracy": accuracy}

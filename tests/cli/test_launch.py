@@ -1,0 +1,113 @@
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support import BRIEF_OPTIONS, TINY, finish, hpcgnn, start, stored_runs, wait_for
+
+LAUNCH = ["launch", "--grid", "paper", "--datasets", TINY, *BRIEF_OPTIONS]
+SLOW_LAUNCH = [*LAUNCH, "--models", "gcn", "--seeds", "0-7", "--set", "epochs=600"]
+
+
+def run_files():
+    return {path: path.stat().st_mtime_ns for path in Path("results/runs").glob("*")}
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_train_and_launch_give_the_same_numbers_and_share_a_store():
+    same = [*BRIEF_OPTIONS, "--set", "threads=1", "--set", "label_noise=.1"]
+    for model in ("gat", "gen"):
+        hpcgnn("train", "--dataset", TINY, "--model", model, "--seed", 1, "--out", "alone", *same)
+    hpcgnn("train", "--dataset", TINY, "--model", "gen", *same)
+    trained = run_files()
+
+    options = [*LAUNCH, "--models", "gat,gen", "--seeds", "0,1", *same]
+    assert "4 runs, 1 done, 3 to run" in hpcgnn(*options, "--dry-run").stdout
+    assert run_files() == trained
+    launched = hpcgnn(*options)
+    assert trained.items() < run_files().items()
+    volatile = ["train_seconds", "finished_at"]
+    assert stored_runs().filter(seed=1).drop(volatile).equals(stored_runs("alone").drop(volatile))
+
+    first, *lines = launched.stderr.splitlines()
+    assert first == "Grid paper: 4 runs, 1 done, 3 to run."
+    assert [line[:4] for line in lines] == ["[1/3", "[2/3", "[3/3"]
+    assert "0 to run" in hpcgnn(*options).stderr
+    assert "4 done, 0 failed, 0 missing" in hpcgnn("status").stdout
+
+
+def test_a_diverged_run_fails_the_launch_and_no_other_run():
+    Path("grid.toml").write_text(
+        f'datasets = ["{TINY}"]\nmodels = ["gcn"]\n'
+        "settings = { hidden = [8], epochs = 5 }\nvary = { lr = [1e30, 0.01, 0.02] }"
+    )
+    assert "diverged: val_loss became" in hpcgnn("launch", "--grid", "grid.toml", code=1).stdout
+    assert sorted(stored_runs()["lr"]) == [0.01, 0.02]
+    again = hpcgnn("launch", "--grid", "grid.toml", code=1)
+    assert "1 diverged earlier, 0 to run" in again.stderr
+    assert "2 done, 1 failed, 0 missing" in hpcgnn("status").stdout
+
+
+@pytest.mark.parametrize(
+    ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+)
+def test_a_stopped_launch_leaves_nothing_but_its_finished_runs(stop, code):
+    process = start(*SLOW_LAUNCH)
+    finished = wait_for(run_files)
+    family = psutil.Process(process.pid).children(recursive=True)
+    folder = Path(family[0].cwd())
+    assert (folder / "token").exists()
+    process.send_signal(stop)
+    finish(process, code)
+    wait_for(lambda: not any(map(is_alive, family)) and not folder.exists(), seconds=20)
+    assert finished.items() <= run_files().items()
+    assert len(stored_runs()) < 8
+
+
+def test_workers_are_reused_and_a_killed_one_is_replaced():
+    process, workers = start(*SLOW_LAUNCH, "--set", "threads=1"), set()
+
+    def training_workers():
+        family = psutil.Process(process.pid).children(recursive=True)
+        found = [p for p in psutil.process_iter(["cmdline"]) if p in family]
+        busy = [p for p in found if "ImplicitFunc.train" in "".join(p.info["cmdline"] or [])]
+        workers.update(busy)
+        return busy
+
+    wait_for(run_files)
+    wait_for(training_workers)[0].kill()
+    wait_for(lambda: (training_workers(), len(run_files()) == 8)[1])
+    assert "lost its worker" in finish(process).stderr
+    assert stored_runs()["seed"].to_list() == list(range(8))
+    assert len(workers) <= len(psutil.Process().cpu_affinity()) + 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--set", "epochs"], "--set takes KEY=VALUE"),
+        (["--set", "split=gven"], "Did you mean 'given'"),
+        (["--seeds", "1,x"], "--seeds takes whole numbers"),
+        (["--models", ""], "--models is empty"),
+        (["--out", sys.executable], "is a file"),
+    ],
+)
+def test_bad_options_are_explained(arguments, message):
+    assert message in hpcgnn(*LAUNCH, *arguments, code=1).stderr
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "hpcgnn", "--help"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    modules = {line.split("|")[-1].strip() for line in lines}
+    assert "typer" in modules
+    assert not modules & {"torch", "ray", "polars", "numpy", "pydantic", "pyarrow"}

@@ -1,0 +1,101 @@
+"""Comparing our fp32 outputs and gradients with stock PyG's in fp64."""
+
+import copy
+import re
+from collections import defaultdict
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+from benchmarks.stock import edge_index_of
+from hpcgnn.data.graph import Graph
+from hpcgnn.nn.context import GraphContext
+
+FEATURES = 12
+
+
+def make_graph(nodes, edges, *, directed=False, density=1.0, scale=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    features = rng.standard_normal((nodes, FEATURES)) * (rng.random((nodes, FEATURES)) < density)
+    return Graph.build(
+        edge_index=np.array(edges, int).reshape(-1, 2).T,
+        features=features * scale,
+        labels=np.arange(nodes) % 3,
+        directed=directed,
+    )
+
+
+def random_edges(nodes, count):
+    return np.random.default_rng(1).integers(nodes, size=(count, 2))
+
+
+GRAPHS = {
+    "plain": make_graph(40, random_edges(40, 120)),
+    "sparse features": make_graph(40, random_edges(40, 120), density=0.08),
+    "isolated nodes": make_graph(40, random_edges(20, 50)),
+    "no edges": make_graph(40, []),
+    "one-way edges": make_graph(40, random_edges(40, 60), directed=True),
+    "hub": make_graph(600, [(0, node) for node in range(600)] + random_edges(600, 300).tolist()),
+    "scale 20": make_graph(40, random_edges(40, 120), scale=20),
+    "scale 100": make_graph(40, random_edges(40, 120), scale=100),
+    "scale 1000": make_graph(40, random_edges(40, 120), scale=1000),
+}
+
+
+@st.composite
+def graphs(draw):
+    nodes = draw(st.integers(8, 40))
+    node = st.integers(0, nodes - 1)
+    return make_graph(
+        nodes,
+        draw(st.lists(st.tuples(node, node), max_size=120)),
+        directed=draw(st.booleans()),
+        density=draw(st.sampled_from([0.08, 1.0])),
+        scale=draw(st.sampled_from([0.01, 1, 30, 1000])),
+        seed=draw(st.integers(0, 1000)),
+    )
+
+
+def assert_parity(ours, stock, graph, device="cpu"):
+    """Under 1e-4 of a layer's whole gradient, or within 4x of stock fp32's own error."""
+    with torch.no_grad():
+        generator = torch.Generator().manual_seed(0)
+        for parameter in ours.parameters():  # biases start at 0, which would hide their faults
+            parameter.add_(0.1 * torch.randn(parameter.shape, generator=generator))
+    stock.load_state_dict(ours.state_dict())
+    stock.train(ours.training)
+    context = GraphContext(graph.adjacency, device=device)
+    x = context.input(graph.features)
+    is_dense = isinstance(x, torch.Tensor)
+    features = (x if is_dense else x.to_dense()).cpu()
+
+    def reference(dtype):
+        module = copy.deepcopy(stock).to(dtype)
+        return _results(module, features.to(dtype), edge_index_of(graph), is_dense)
+
+    exact, rounded = reference(torch.float64), reference(torch.float32)
+    actual = _results(ours.to(device), x, context, is_dense)
+    assert actual.keys() == exact.keys()
+    for name, expected in exact.items():
+        error, stock_error = (actual[name] - expected).norm(), (rounded[name] - expected).norm()
+        assert error <= max(1e-4 * expected.norm(), 4 * stock_error), name
+
+
+def _results(module, x, structure, with_input_gradient):
+    if with_input_gradient:
+        x = x.clone().requires_grad_()
+    out = module(x, structure)
+    out.backward(torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(out))
+    groups = defaultdict(list, {"output": [out.detach()]})
+    if with_input_gradient:
+        groups["input gradient"].append(x.grad)
+    for name, parameter in sorted(module.named_parameters()):
+        layer = re.match(r"(encoder\.\w+\.\d+|head\.\w+)?", name).group()
+        groups[f"gradient of layer {layer}"].append(parameter.grad)
+    for name, buffer in module.named_buffers():
+        groups[name].append(buffer)
+    return {
+        name: torch.cat([tensor.flatten().double().cpu() for tensor in tensors])
+        for name, tensors in groups.items()
+    }

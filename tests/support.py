@@ -1,0 +1,85 @@
+"""Helpers for tests that use a mirror, the command line or a store."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from functools import cache, partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import polars as pl
+
+TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
+BRIEF = {"hidden": [8, 8], "head_hidden": 8, "epochs": 5, "lr": 0.01}
+BRIEF_OPTIONS = [word for key, value in BRIEF.items() for word in ("--set", f"{key}={value}")]
+
+_LOOPBACK_ONLY = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sealed"]
+
+
+@cache
+def can_seal():
+    try:
+        return subprocess.run([*_LOOPBACK_ONLY, "true"], capture_output=True).returncode == 0
+    except FileNotFoundError:
+        return False
+
+
+def start(*arguments, under=(), program=(sys.executable, "-m", "hpcgnn"), env=None, sealed=True):
+    """Start the CLI, with no network but its own loopback wherever that can be arranged."""
+    prefix = _LOOPBACK_ONLY if sealed and can_seal() else []
+    return subprocess.Popen(
+        [*prefix, *under, *program, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, code=0):
+    try:
+        stdout, stderr = process.communicate(timeout=240)
+    finally:
+        process.kill()
+    assert process.returncode == code, stdout + stderr
+    assert "Traceback" not in stderr
+    return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+
+def hpcgnn(*arguments, code=0, **options):
+    return finish(start(*arguments, **options), code)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return value
+
+
+def stored_runs(folder="results"):
+    return pl.read_parquet(f"{folder}/runs/**/*.parquet").sort("dataset", "model", "seed", "run_id")
+
+
+@contextmanager
+def serving(folder, tls=None):
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", requests
+        finally:
+            server.shutdown()

@@ -1,0 +1,101 @@
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from hpcgnn import api
+from hpcgnn.errors import HpcgnnError
+
+GRID = """\
+datasets = ["cora"]
+models = ["gcn", "mlp"]
+seeds = [0, 1]
+[settings]
+epochs = 7
+[vary]
+hidden = [[8], [16, 16]]
+lr = [0.1, 0.01]
+"""
+
+
+def plan(text, encoding="utf-8", **options):
+    Path("mine.toml").write_text(text, encoding=encoding)
+    return api.plan("mine.toml", **options).work
+
+
+def models_by_experiment(work):
+    return {(cell.experiment, cell.model) for cell in work.plan.cells}
+
+
+def test_full_holds_both_papers_and_shares_the_clean_runs():
+    full, paper = api.plan("full").work, api.plan("paper").work
+    assert len(paper.runs) == 7 * 6 * 5
+    assert paper.runs.keys() < full.runs.keys()
+    assert len(full.runs) == 7 * 5 * (6 + 6 + 1 + 6 * 8 + 1)
+    assert Counter(cell.role for cell in full.plan.cells) == {
+        "main": 49,
+        "ablation": 49,
+        "noise": 420,
+    }
+    assert not Path("results").exists()
+
+
+def test_vary_crosses_its_lists_and_drops_what_a_model_ignores():
+    work = plan(GRID)
+    assert Counter(spec.model for spec in work.runs.values()) == {"gcn": 8, "mlp": 4}
+    assert {spec.settings.epochs for spec in work.runs.values()} == {7}
+
+
+def test_options_replace_lists_and_fix_varied_settings():
+    fixed = {"lr": 0.5, "hidden": [4], "epochs": 9}
+    work = plan(GRID, datasets=["citeseer"], models=["tag"], seeds=[5, 5], settings=fixed)
+    (spec,) = work.runs.values()
+    assert str(spec) == "citeseer tag seed 5"
+    assert (spec.settings.lr, spec.settings.hidden, spec.settings.epochs) == (0.5, (4,), 9)
+
+
+def test_chosen_models_keep_to_their_own_experiments():
+    work = api.plan("full", models=["mlp", "one-layer"], datasets=["generated"]).work
+    assert models_by_experiment(work) == {("only MLP", "mlp"), ("one-layer GCN", "one-layer")}
+    assert models_by_experiment(api.plan("paper", models=["mlp"]).work) == {("main", "mlp")}
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (GRID, "utf-8-sig"),
+        (GRID.replace("\n", "\r\n"), "utf-8"),
+        (GRID.replace("= 7", "= 7.0"), "utf-8"),
+    ],
+)
+def test_a_grid_as_editors_save_it_gives_the_same_runs(text, encoding):
+    assert plan(text, encoding).runs == plan(GRID).runs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GRID.replace("models", "model"), "Did you mean 'models'"),
+        (GRID.replace("epochs", "epoch"), "Did you mean 'epochs'"),
+        (GRID.replace('"gcn"', '"gnc"'), "Did you mean 'gcn'"),
+        (GRID.replace("[settings]\n", ""), r"belongs under \[settings\]"),
+        (GRID.replace("epochs = 7", "seeds = [3]"), r"belongs above \[settings\]"),
+        (GRID.replace("[0, 1]", "[]"), "seeds: List should have at least 1"),
+        (GRID.replace("[0.1, 0.01]", "0.1"), "vary.lr: Input should be a valid list"),
+        (GRID.replace('"cora"', "cora"), "line 1"),
+        (GRID.replace('datasets = ["cora"]', ""), "names no datasets"),
+        (GRID + f"k = {[*range(1, 200)]}\npatience = {[*range(1, 200)]}", "100,000 at most"),
+    ],
+    ids=range(10),
+)
+def test_a_bad_grid_is_explained(text, message):
+    with pytest.raises(HpcgnnError, match=message):
+        plan(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("ful", "Did you mean 'full'"), ("gone.toml", "No such file")]
+)
+def test_a_missing_grid_is_explained(name, message):
+    with pytest.raises(HpcgnnError, match=message):
+        api.plan(name)

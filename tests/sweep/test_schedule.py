@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.store.failures import Failure
+from hpcgnn.sweep.events import Progress, ignore
+from hpcgnn.sweep.schedule import ATTEMPTS, Job, Schedule
+from hpcgnn.train.result import Summary
+from hpcgnn.train.spec import RunSpec
+
+GB = 1 << 30
+DONE = Summary(0.5, 0.5, 1, 1.0)
+
+
+def schedule_of(runs, machine, on_event=ignore):
+    specs = [
+        RunSpec.of(CATALOGUE[dataset].dataset, model, seed, {})
+        for seed, (dataset, model) in enumerate(runs)
+    ]
+    return Schedule([Job.of(spec, machine, len(specs)) for spec in specs], machine, on_event)
+
+
+def test_long_runs_go_first():
+    runs = [("cora", "mlp"), ("wikics", "gen"), ("cora", "gcn"), ("cora", "sage")]
+    schedule = schedule_of(runs, Machine(cpus=4, memory=100 * GB))
+    assert [job.spec.model for job in iter(schedule.take, None)] == ["gen", "sage", "gcn", "mlp"]
+
+
+@given(
+    runs=st.lists(
+        st.tuples(st.sampled_from(list(CATALOGUE)), st.sampled_from(["gen", "sage", "mlp"])),
+        min_size=1,
+    ),
+    machine=st.builds(
+        Machine, cpus=st.integers(1, 40), memory=st.integers(GB, 40 * GB), gpus=st.integers(0, 2)
+    ),
+    order=st.randoms(),
+)
+def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
+    events, running, seeds = [], [], []
+    schedule = schedule_of(runs, machine, events.append)
+    while not schedule.is_over:
+        running += iter(schedule.take, None)
+        assert sum(job.spec.settings.threads for job in running) <= machine.cpus
+        assert len(running) <= (machine.gpus or machine.cpus)
+        assert len(running) == 1 or sum(job.cost.memory for job in running) < machine.memory
+        job = running.pop(order.randrange(len(running)))
+        schedule.end(job, DONE)
+        seeds.append(job.spec.seed)
+    assert sorted(seeds) == list(range(len(runs)))
+    fractions = [event.fraction for event in events if isinstance(event, Progress)]
+    assert fractions == sorted(fractions)
+    assert fractions[-1] == pytest.approx(1)
+
+
+def test_a_small_run_fills_the_room_that_a_second_large_one_cannot():
+    runs = [("wikics", "gen"), ("wikics", "gen"), ("cora", "mlp")]
+    schedule = schedule_of(runs, Machine(cpus=3, memory=8 * GB))
+    assert [job.spec.model for job in iter(schedule.take, None)] == ["gen", "mlp"]
+
+
+def test_a_lost_run_is_retried_a_few_times_and_last_alone():
+    schedule = schedule_of([("cora", "sage"), ("cora", "mlp")], Machine(cpus=2, memory=100 * GB))
+    job, other = schedule.take(), schedule.take()
+    lost = Failure(run_id=job.spec.run_id, run="", kind="lost", cause="")
+    for _ in range(ATTEMPTS - 1):
+        assert job.spec.model == "sage"
+        schedule.end(job, lost)
+        job = schedule.take()
+    assert job is None
+    schedule.end(other, DONE)
+    schedule.end(schedule.take(), lost)
+    assert schedule.is_over
+
+
+def test_more_threads_than_cores_are_refused():
+    spec = RunSpec.of(CATALOGUE["cora"].dataset, "gcn", 0, {"threads": 3})
+    with pytest.raises(HpcgnnError, match="only 2 cores"):
+        Job.of(spec, Machine(cpus=2, memory=GB), 1)
