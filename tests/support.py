@@ -8,8 +8,13 @@ import time
 from contextlib import contextmanager
 from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import polars as pl
+
+from hpcgnn import api
+from hpcgnn.api.training import _carry_out
+from hpcgnn.sweep.events import ignore
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
 BRIEF = {"hidden": [8, 8], "head_hidden": 8, "epochs": 5, "lr": 0.01}
@@ -58,6 +63,12 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
     return value
+
+
+def launch_here(grid_text, on_event=ignore, **options):
+    """A launch in this process, one run at a time: all of it but Ray."""
+    Path("grid.toml").write_text(grid_text)
+    return _carry_out(api.plan("grid.toml", **options), on_event, on_ray=False)
 
 
 def stored_runs(folder="results"):

@@ -18,7 +18,8 @@ from hpcgnn.sweep.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.sweep.expand import Selection, Work, expand
 from hpcgnn.sweep.grid import Grid, load_grid
 from hpcgnn.sweep.runner import Runner
-from hpcgnn.sweep.schedule import Job
+from hpcgnn.sweep.search import StudySpec
+from hpcgnn.train.order import Order
 from hpcgnn.train.spec import RunSpec
 
 
@@ -40,12 +41,25 @@ class Launch:
         ]
 
     @property
+    def to_search(self) -> list[StudySpec]:
+        studies = self.work.studies.items()
+        return [spec for key, spec in studies if self.contents.conclusion(*key) is None]
+
+    @property
+    def fruitless(self) -> list[StudySpec]:
+        """The studies that spent their budget without one finished trial."""
+        endings = (
+            (self.contents.conclusion(*key), spec) for key, spec in self.work.studies.items()
+        )
+        return [spec for conclusion, spec in endings if conclusion and not conclusion.choice]
+
+    @property
     def tally(self) -> Tally:
         return self.contents.tally(self.work.runs)
 
     @property
     def is_complete(self) -> bool:
-        return self.tally.done == len(self.work.runs)
+        return self.tally.done == len(self.work.runs) and not (self.to_search or self.fruitless)
 
 
 def plan(
@@ -62,7 +76,7 @@ def plan(
     selection = Selection(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
     grid = grid if isinstance(grid, Grid) else load_grid(grid)
     work, store = expand(grid, selection, DataCache.default().find), Store.at(out)
-    contents = Contents.of(store, work.runs)
+    contents = Contents.of(store, [work.plan])
     return Launch(work=work, store=store, contents=contents, retry_failed=retry_failed)
 
 
@@ -97,8 +111,10 @@ def _carry_out(
     planned: Launch, on_event: OnEvent, *, on_ray: bool, verbose: bool = False
 ) -> Launch:
     store, work, machine = planned.store, planned.work, Machine.detect()
-    jobs = [Job.of(spec, machine, len(work.runs)) for spec in planned.to_train]
-    fetch_datasets(dict.fromkeys(job.spec.dataset.name for job in jobs), on_event=on_event)
+    runs = [*planned.to_train, *(study.typical_run for study in planned.to_search)]
+    if (threads := max((run.settings.threads or 1 for run in runs), default=1)) > machine.cpus:
+        raise HpcgnnError(f"threads={threads}, but only {machine.cpus} cores can be used here.")
+    fetch_datasets(dict.fromkeys(run.dataset.name for run in runs), on_event=on_event)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
     write_plan(store, work.plan)
@@ -111,11 +127,21 @@ def _carry_out(
             heard[event.outcome.run_id] = event.outcome
         on_event(event)
 
-    runner = Runner(jobs=jobs, machine=machine, store=store, data=DataCache.default())
-    if jobs and on_ray:
+    # Threads follow from all that was asked for, not what is left, so a resume rounds the same.
+    at_once = len(work.runs) + sum(study.search.parallel for study in work.studies.values())
+    runner = Runner(
+        orders=[Order(spec) for spec in planned.to_train],
+        studies=planned.to_search,
+        machine=machine,
+        threads=machine.threads_for(at_once),
+        store=store,
+        data=DataCache.default(),
+    )
+    if runs and on_ray:
         runner.on_ray(listen, verbose=verbose)
-    elif jobs:
+    elif runs:
         runner.in_this_process(listen)
-    contents = Contents.of(store, work.runs)
-    contents.failures.update({key: heard[key] for key in heard.keys() - contents.finished})
+    contents = Contents.of(store, [work.plan])
+    unfinished = work.runs.keys() - contents.finished
+    contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
     return replace(planned, contents=contents)

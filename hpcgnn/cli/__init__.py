@@ -14,6 +14,7 @@ app.command()(training.launch)
 app.command()(training.train)
 app.command()(results.status)
 app.command()(results.report)
+app.command()(results.export_studies)
 app.add_typer(data.app, name="data")
 
 

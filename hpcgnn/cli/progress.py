@@ -13,6 +13,7 @@ from rich.text import Text
 
 from hpcgnn.store.failures import Failure
 from hpcgnn.sweep.events import Downloading, Ended, Event, Notice, Progress
+from hpcgnn.train.order import Pruned
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 _MOST_RUNS_SHOWN = 12
@@ -108,6 +109,8 @@ def duration(seconds: float) -> str:
 def _ending(event: Ended) -> str:
     if isinstance(outcome := event.outcome, Failure):
         return str(outcome)
+    if isinstance(outcome, Pruned):
+        return f"{event.run}: pruned at epoch {outcome.epochs_run}"
     return (
         f"{event.run}: val {outcome.val_accuracy:.1%}, test {outcome.test_accuracy:.1%} "
         f"({outcome.epochs_run} epochs, {duration(outcome.train_seconds)})"

@@ -1,4 +1,10 @@
-"""`hpcgnn status` and `hpcgnn report`."""
+"""The commands that read a store."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from hpcgnn.cli.options import DEFAULT_STORE, Folder
 
@@ -17,3 +23,14 @@ def report(folder: Folder = DEFAULT_STORE) -> None:
     from hpcgnn.cli import views
 
     views.show_report(api.report(folder))
+
+
+def export_studies(
+    to: Annotated[Path, typer.Option(metavar="FILE.db", help="The SQLite file to write.")],
+    folder: Folder = DEFAULT_STORE,
+) -> None:
+    """Write the searches as a database that optuna-dashboard opens."""
+    from hpcgnn import api
+
+    count = api.export_studies(folder, to=to)
+    print(f"Exported {count} studies. To view: optuna-dashboard {shlex.quote(f'sqlite:///{to}')}")

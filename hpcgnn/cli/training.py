@@ -17,7 +17,8 @@ from hpcgnn.cli.options import (
 
 def launch(
     grid: Annotated[
-        str, typer.Option(metavar="NAME|FILE.toml", help="demo, paper, full or your own file.")
+        str,
+        typer.Option(metavar="NAME|FILE.toml", help="demo, paper, full, best or your own file."),
     ],
     datasets: Annotated[
         str | None, typer.Option(metavar="A,B", help="Replace the grid's datasets.")

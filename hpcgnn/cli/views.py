@@ -12,7 +12,9 @@ from hpcgnn.api import Launch, Report, Status
 from hpcgnn.cli.progress import duration
 from hpcgnn.data.info import Dataset
 from hpcgnn.report.table import Table, to_terminal
+from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
+from hpcgnn.store.plans import Plan
 from hpcgnn.train.settings import describe_settings
 
 _MOST_FAILURES_SHOWN = 20
@@ -20,36 +22,53 @@ _WIDTH_OFF_A_TERMINAL = 400
 
 
 def outlook(planned: Launch) -> str:
-    total, done, to_train = len(planned.work.runs), planned.tally.done, len(planned.to_train)
-    diverged = total - done - to_train
-    return (
-        f"Grid {planned.work.plan.grid}: {total} runs, {done} done, "
-        + (f"{diverged} diverged earlier, " if diverged else "")
-        + f"{to_train} to run."
-    )
+    work, parts = planned.work, []
+    if work.runs:
+        done, to_train = planned.tally.done, len(planned.to_train)
+        diverged = len(work.runs) - done - to_train
+        earlier = f"{diverged} diverged earlier, " if diverged else ""
+        parts.append(f"{len(work.runs)} runs, {done} done, {earlier}{to_train} to run")
+    if work.studies:
+        total = sum(budget for _, budget in work.studies)
+        spent = sum(planned.contents.trials_spent(*key) for key in work.studies)
+        parts.append(
+            f"{len(work.studies)} studies of {total} trials, {spent} done, {total - spent} to run"
+        )
+    return f"Grid {work.plan.grid}: {'; '.join(parts)}."
 
 
 def show_dry_run(planned: Launch) -> None:
+    plan, contents = planned.work.plan, planned.contents
     groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for cell in planned.work.plan.cells:
+    for cell in plan.cells:
         groups[cell.experiment, cell.dataset, cell.model].update(cell.run_ids)
     to_train = {spec.run_id for spec in planned.to_train}
     rows = [
-        [*group, *map(str, (len(ids), planned.contents.tally(ids).done, len(ids & to_train)))]
+        [*group, *map(str, (len(ids), contents.tally(ids).done, len(ids & to_train)))]
         for group, ids in groups.items()
     ]
+    for search in plan.searches:
+        total = search.trials * len(search.study_ids)
+        spent = sum(contents.trials_spent(key, search.trials) for key in search.study_ids)
+        counts = map(str, (total, spent, total - spent))
+        rows.append([search.experiment, search.dataset, search.model, *counts])
     header = ["experiment", "dataset", "model", "runs", "done", "to run"]
-    title = describe_settings(planned.work.plan.settings)
-    _show(Table(title=title, header=header, rows=rows, label_columns=3))
+    _show(Table(title=describe_settings(plan.settings), header=header, rows=rows, label_columns=3))
     print(outlook(planned))
 
 
 def show_ending(ended: Launch) -> None:
+    work, root = ended.work, ended.store.root
+    _show_studies([work.plan], ended.contents)
     _show_failures(ended.contents.failures.values())
-    root = ended.store.root
+    for study in ended.fruitless:
+        print(f"No trial of {study} finished. Change the search's space or settings.")
+    concluded = len(work.studies) - len(ended.to_search) - len(ended.fruitless)
+    parts = [f"{ended.tally.done} of {len(work.runs)} runs"] if work.runs else []
+    parts += [f"{concluded} of {len(work.studies)} studies"] if work.studies else []
     folder = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     print(
-        f"{ended.tally.done} of {len(ended.work.runs)} runs are in the store. "
+        f"{' and '.join(parts)} are in the store. "
         f"For the tables: hpcgnn report {shlex.quote(str(folder))}"
     )
 
@@ -77,10 +96,12 @@ def show_status(status: Status) -> None:
             rows.append([plan.grid, name, datasets, models, settings, *map(str, tally)])
     header = ["grid", "experiment", "datasets", "models", "settings", "done", "failed", "missing"]
     _show(Table(title="", header=header, rows=rows, label_columns=5))
+    _show_studies(status.plans, status.contents)
     _show_failures(status.contents.failures.values())
     _show_damaged(status.damaged)
     total = status.contents.tally(run_id for plan in status.plans for run_id in plan.run_ids)
-    print(f"In all: {total.done} done, {total.failed} failed, {total.missing} missing.")
+    if any(total):
+        print(f"Runs in all: {total.done} done, {total.failed} failed, {total.missing} missing.")
 
 
 def show_report(report: Report) -> None:
@@ -104,7 +125,40 @@ def show_datasets(datasets: dict[Dataset, bool]) -> None:
     _show(Table(title="", header=["name", "origin", "cached", *counts], rows=rows, label_columns=3))
 
 
+def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
+    """Each study that has begun, at the largest budget asked of it."""
+    budgets: dict[str, int] = defaultdict(int)
+    for search in (search for plan in plans for search in plan.searches):
+        for study_id in search.study_ids:
+            budgets[study_id] = max(budgets[study_id], search.trials)
+    rows = []
+    for study_id, budget in budgets.items():
+        if study := contents.studies.get(study_id):
+            trials, complete = study.trials[:budget], study.complete(budget)
+            conclusion = contents.conclusion(study_id, budget)
+            choice = next(
+                (t for t in complete if conclusion and t.run_id == conclusion.choice), None
+            )
+            shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
+            rows.append(
+                [
+                    study.name,
+                    f"{choice.model} {describe_settings(shape)}" if choice else "",
+                    f"{study.spent(budget)}/{budget}",
+                    str(sum(trial.state == "pruned" for trial in trials)),
+                    str(sum(trial.state in ("diverged", "lost") for trial in trials)),
+                    f"{complete[0].score:.1%}" if complete else "",
+                ]
+            )
+    header = ["study", "choice", "trials", "pruned", "failed", "best val"]
+    _show(Table(title="", header=header, rows=rows, label_columns=2))
+    if len(rows) < len(budgets):
+        print(f"{len(budgets) - len(rows)} of {len(budgets)} studies have not begun.")
+
+
 def _show(table: Table) -> None:
+    if not table.rows:
+        return
     width = None if Console().is_terminal else _WIDTH_OFF_A_TERMINAL
     Console(width=width).print(to_terminal(table))
 

@@ -8,6 +8,8 @@ from typing import Self
 
 import psutil
 
+_MOST_USEFUL_THREADS = 16
+
 
 @dataclass(frozen=True, kw_only=True)
 class Machine:
@@ -15,6 +17,15 @@ class Machine:
     memory: int
     """Bytes that are free for the launch."""
     gpus: int = 0
+
+    @property
+    def slots(self) -> int:
+        """The most runs that can train at once."""
+        return min(self.gpus or self.cpus, self.cpus)
+
+    def threads_for(self, runs: int) -> int:
+        """Each run's share of the cores, when this many could train at once."""
+        return min(self.cpus // max(1, min(runs, self.slots)), _MOST_USEFUL_THREADS)
 
     @classmethod
     def detect(cls) -> Self:

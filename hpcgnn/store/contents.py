@@ -9,6 +9,7 @@ from hpcgnn.store.failures import Failure, latest_failures
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import Plan, read_plans
 from hpcgnn.store.runs import finished_runs
+from hpcgnn.store.studies import Conclusion, StudyRecord, read_studies
 
 
 class Tally(NamedTuple):
@@ -21,18 +22,27 @@ class Tally(NamedTuple):
 class Contents:
     finished: set[str]
     failures: dict[str, Failure]
-    """The latest failure of each run that has not finished."""
+    """The latest failure of each run that is still wanted."""
+    studies: dict[str, StudyRecord]
 
     @classmethod
-    def of(cls, store: Store, run_ids: Iterable[str]) -> Self:
-        asked = set(run_ids)
+    def of(cls, store: Store, plans: Iterable[Plan]) -> Self:
+        asked: set[str] = set()
+        studies: dict[str, StudyRecord] = {}
+        stored = read_studies(store)
+        for plan in plans:
+            asked |= plan.run_ids
+            studies |= {key: stored[key] for key in stored.keys() & plan.study_ids}
+        for study in studies.values():
+            asked |= {t.run_id for t in study.trials if t.state in ("asked", "complete")}
+            asked.update(*(conclusion.run_ids for conclusion in study.conclusions))
         finished = finished_runs(store, asked)
         failures = {
             run_id: failure
             for run_id, failure in latest_failures(store).items()
             if run_id in asked and run_id not in finished
         }
-        return cls(finished, failures)
+        return cls(finished, failures, studies)
 
     def tally(self, run_ids: Iterable[str]) -> Tally:
         asked = set(run_ids)
@@ -44,6 +54,14 @@ class Contents:
         failure = self.failures.get(run_id)
         is_settled = failure is not None and failure.kind == "diverged" and not retry_failed
         return run_id not in self.finished and not is_settled
+
+    def trials_spent(self, study_id: str, budget: int) -> int:
+        return self.studies[study_id].spent(budget) if study_id in self.studies else 0
+
+    def conclusion(self, study_id: str, budget: int) -> Conclusion | None:
+        """How the study ended at this budget, provided that the store has the runs it names."""
+        found = self.studies[study_id].conclusion(budget) if study_id in self.studies else None
+        return found if found and found.run_ids <= self.finished else None
 
 
 def required_plans(store: Store) -> list[Plan]:

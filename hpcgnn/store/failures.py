@@ -8,7 +8,8 @@ from typing import Literal, Self
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.layout import Store
-from hpcgnn.train.spec import RunSpec
+from hpcgnn.train.order import Order, Pruned
+from hpcgnn.train.result import Summary
 
 Kind = Literal["diverged", "error", "lost"]
 
@@ -25,19 +26,23 @@ class Failure:
 
     @classmethod
     def record(
-        cls, store: Store, spec: RunSpec, kind: Kind, cause: str, traceback: str = ""
+        cls, store: Store, order: Order, kind: Kind, cause: str, traceback: str = ""
     ) -> Self:
-        failure = cls(
-            run_id=spec.run_id, run=str(spec), kind=kind, cause=cause, traceback=traceback
-        )
+        run_id = order.spec.run_id
+        failure = cls(run_id=run_id, run=str(order), kind=kind, cause=cause, traceback=traceback)
+        if order.trial and kind == "diverged":
+            return failure
         # The cause may be a full disk. The caller still gets the failure to report.
         with suppress(HpcgnnError):
-            store.write_record("failures", f"{spec.run_id}-{uuid.uuid4().hex[:8]}", asdict(failure))
+            store.write_record("failures", f"{run_id}-{uuid.uuid4().hex[:8]}", asdict(failure))
         return failure
 
     def __str__(self) -> str:
         verb = {"diverged": "diverged", "error": "failed", "lost": "lost its worker"}[self.kind]
         return f"{self.run} {verb}: {self.cause}"
+
+
+Outcome = Summary | Pruned | Failure
 
 
 def latest_failures(store: Store) -> dict[str, Failure]:

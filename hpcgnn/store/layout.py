@@ -45,9 +45,11 @@ class Store:
         with self.writing(self.root / folder / f"{name}.json") as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | content).encode())
 
-    def read_records(self, folder: str, parse: Callable[..., Record]) -> Iterator[Record]:
-        """`parse(**content)` of each JSON file in a folder."""
-        for path in sorted((self.root / folder).glob("*.json")):
+    def read_records(
+        self, folder: str, parse: Callable[..., Record], name: str = "*"
+    ) -> Iterator[Record]:
+        """`parse(**content)` of each JSON file in a folder, or of the one with this name."""
+        for path in sorted((self.root / folder).glob(f"{name}.json")):
             try:
                 content = json.loads(path.read_bytes())
                 self.check_version(content.pop("format_version"))

@@ -12,18 +12,30 @@ Role = Literal["main", "ablation", "noise"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cell:
-    """One model with one set of settings on one dataset, over seeds."""
-
+class _OverSeeds:
     experiment: str
-    role: Role
     dataset: str
     model: str
     changes: dict[str, Any]
     """The experiment's own settings, on top of the plan's."""
     config_id: str
     seeds: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell(_OverSeeds):
+    """One model with one set of settings on one dataset: a run for each seed."""
+
+    role: Role
     run_ids: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchCell(_OverSeeds):
+    """One search on one dataset: a study for each seed."""
+
+    trials: int
+    study_ids: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,22 +45,30 @@ class Plan:
     """What the whole launch changed from the papers' settings."""
     datasets: dict[str, Dataset]
     cells: list[Cell]
+    searches: list[SearchCell]
     launched: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
     @classmethod
-    def from_json(cls, *, datasets: dict[str, Any], cells: list[Any], **rest: Any) -> Self:
+    def from_json(
+        cls, *, datasets: dict[str, Any], cells: list[Any], searches: list[Any], **rest: Any
+    ) -> Self:
         return cls(
             datasets={
                 name: Dataset(**fields | {"size": GraphSize(**fields["size"])})
                 for name, fields in datasets.items()
             },
             cells=[Cell(**fields) for fields in cells],
+            searches=[SearchCell(**fields) for fields in searches],
             **rest,
         )
 
     @property
     def run_ids(self) -> set[str]:
         return {run_id for cell in self.cells for run_id in cell.run_ids}
+
+    @property
+    def study_ids(self) -> set[str]:
+        return {study_id for search in self.searches for study_id in search.study_ids}
 
 
 def write_plan(store: Store, plan: Plan) -> None:

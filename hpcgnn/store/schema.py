@@ -2,18 +2,21 @@
 
 import json
 import platform
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpcgnn import __version__
 from hpcgnn.store.layout import FORMAT_VERSION, Store
+from hpcgnn.train.metrics import Scores
 from hpcgnn.train.result import Result
-from hpcgnn.train.spec import RunSpec, settings_in_use
+from hpcgnn.train.spec import ENSEMBLE, RunSpec, settings_in_use
 
 _CURVE = pa.list_(pa.float32())
 
@@ -80,9 +83,84 @@ SCHEMA = pa.schema(
 
 def write_run(store: Store, spec: RunSpec, result: Result) -> None:
     """The first write of a run wins."""
-    row = _row(spec, result)
+    settings = settings_in_use(spec.model, spec.settings) | {"threads": result.threads}
+    curves = {
+        name if name.endswith("_loss") else f"{name}_curve": points
+        for name, points in result.curves.items()
+    }
+    row = {
+        "run_id": spec.run_id,
+        "config_id": spec.config_id,
+        "dataset": spec.dataset.name,
+        "dataset_fingerprint": spec.dataset.fingerprint,
+        "dataset_origin": spec.dataset.origin,
+        "model": spec.model,
+        "seed": spec.seed,
+        **settings,
+        "settings_json": json.dumps(settings),
+        **_score_columns(result.train, result.val, result.test),
+        "last_test_accuracy": result.last_test_accuracy,
+        "best_epoch": result.best_epoch,
+        "epochs_run": result.epochs_run,
+        "train_seconds": result.train_seconds,
+        "parameters": result.parameters,
+        **curves,
+        "device": result.device,
+        "precision_used": result.precision,
+    }
+    _write(store, row, result.predictions)
+
+
+def write_ensemble(
+    store: Store,
+    run_id: str,
+    members: Sequence[Mapping[str, Any]],
+    scores: Mapping[str, Scores],
+    predictions: np.ndarray,
+) -> None:
+    """Its row has what its members' rows agree on, and their summed time and size."""
+    inherited = ["dataset_fingerprint", "dataset_origin", "seed", "device", "precision_used"]
+    row = {
+        name: members[0][name]
+        for name in (*inherited, *_SETTING_COLUMNS)
+        if all(member[name] == members[0][name] for member in members)
+    }
+    row |= {
+        "run_id": run_id,
+        "dataset": members[0]["dataset"],
+        "model": ENSEMBLE,
+        "settings_json": json.dumps({"members": [member["run_id"] for member in members]}),
+        **_score_columns(**scores),
+        "epochs_run": 0,
+        "train_loss": [],
+        **{
+            name: sum(member[name] for member in members)
+            for name in ("train_seconds", "parameters")
+        },
+    }
+    _write(store, row, predictions)
+
+
+def _score_columns(train: Scores, val: Scores, test: Scores) -> dict[str, float]:
+    return {
+        "train_accuracy": train.accuracy,
+        "val_accuracy": val.accuracy,
+        "val_macro_f1": val.macro_f1,
+        **{f"test_{name}": value for name, value in test._asdict().items()},
+        "test_micro_f1": test.micro_f1,
+    }
+
+
+def _write(store: Store, row: dict[str, Any], predictions: np.ndarray) -> None:
+    row = row | {
+        "predictions": predictions.astype(np.int16),
+        "format_version": FORMAT_VERSION,
+        "host": platform.node(),
+        "versions_json": _versions(),
+        "finished_at": datetime.now(UTC),
+    }
     table = pa.table({name: [row.get(name)] for name in SCHEMA.names}, schema=SCHEMA)
-    with store.writing(store.run_path(spec.run_id), replace=False) as file:
+    with store.writing(store.run_path(row["run_id"]), replace=False) as file:
         # With one row a file, statistics and dictionaries would be most of its bytes.
         pq.write_table(
             table,
@@ -92,43 +170,6 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
             use_dictionary=False,
             store_schema=False,
         )
-
-
-def _row(spec: RunSpec, result: Result) -> dict[str, Any]:
-    settings = settings_in_use(spec.model, spec.settings) | {"threads": result.threads}
-    curves = {
-        name if name.endswith("_loss") else f"{name}_curve": points
-        for name, points in result.curves.items()
-    }
-    return {
-        "run_id": spec.run_id,
-        "config_id": spec.config_id,
-        "dataset": spec.dataset.name,
-        "model": spec.model,
-        "seed": spec.seed,
-        **settings,
-        "settings_json": json.dumps(settings),
-        "train_accuracy": result.train.accuracy,
-        "val_accuracy": result.val.accuracy,
-        "val_macro_f1": result.val.macro_f1,
-        **{f"test_{name}": value for name, value in result.test._asdict().items()},
-        "test_micro_f1": result.test.micro_f1,
-        "last_test_accuracy": result.last_test_accuracy,
-        "best_epoch": result.best_epoch,
-        "epochs_run": result.epochs_run,
-        "train_seconds": result.train_seconds,
-        "parameters": result.parameters,
-        **curves,
-        "predictions": result.predictions.astype("int16"),
-        "format_version": FORMAT_VERSION,
-        "dataset_fingerprint": spec.dataset.fingerprint,
-        "dataset_origin": spec.dataset.origin,
-        "device": result.device,
-        "precision_used": result.precision,
-        "host": platform.node(),
-        "versions_json": _versions(),
-        "finished_at": datetime.now(UTC),
-    }
 
 
 @cache

@@ -29,7 +29,8 @@ def drive(schedule: Schedule, store: Store, data: DataCache) -> None:
     jobs: dict[str, Job] = {}
 
     def resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": config["spec"].settings.threads, "GPU": gpus}])
+        cpus = config["order"].spec.settings.threads
+        return tune.PlacementGroupFactory([{"CPU": cpus, "GPU": gpus}])
 
     tune.Tuner(
         tune.with_resources(_trial, resources),
@@ -37,7 +38,7 @@ def drive(schedule: Schedule, store: Store, data: DataCache) -> None:
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(schedule, jobs),
             num_samples=-1,
-            max_concurrent_trials=schedule.machine.cpus,
+            max_concurrent_trials=schedule.machine.slots,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
@@ -54,13 +55,13 @@ def _trial(config: dict[str, Any]) -> dict[str, Any]:
 
     last_report = time.monotonic()
 
-    def on_epoch(epoch: int, best_score: float) -> None:
+    def on_epoch(epoch: int) -> None:
         nonlocal last_report
         if time.monotonic() - last_report >= _SECONDS_BETWEEN_REPORTS:
             tune.report({"epoch": epoch})
             last_report = time.monotonic()
 
-    return {"outcome": [execute(config["spec"], config["store"], config["data"], on_epoch)]}
+    return {"outcome": [execute(config["order"], config["store"], config["data"], on_epoch)]}
 
 
 class _Unsaved:
@@ -80,7 +81,7 @@ class _Searcher(_Unsaved, tune.search.Searcher):
         if job is None:
             return self.FINISHED if self._schedule.is_over else None
         self._jobs[trial_id] = job
-        return {"spec": job.spec}
+        return {"order": job.order}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Reporter` hears of this too, and with the error's cause."""
@@ -109,4 +110,4 @@ class _Reporter(_Unsaved, tune.Callback):
     ) -> None:
         job, error = self._jobs.pop(trial.trial_id), trial.get_error()
         cause = f"the process died, perhaps for lack of memory ({type(error).__name__})"
-        self._schedule.end(job, Failure.record(self._store, job.spec, "lost", cause, str(error)))
+        self._schedule.end(job, Failure.record(self._store, job.order, "lost", cause, str(error)))

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hpcgnn.store.failures import Failure
-from hpcgnn.train.result import Summary
+from hpcgnn.store.failures import Outcome
 
 
 class Notice(NamedTuple):
@@ -33,7 +32,7 @@ class Progress(NamedTuple):
 
 class Ended(NamedTuple):
     run: str
-    outcome: Summary | Failure
+    outcome: Outcome
 
 
 Event = Notice | Downloading | Progress | Ended

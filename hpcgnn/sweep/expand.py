@@ -1,16 +1,17 @@
 """From a grid and the command line's choices to the runs that they ask for."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from typing import Any
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.store.plans import Cell, Plan
-from hpcgnn.sweep.grid import Experiment, Grid
-from hpcgnn.train.settings import PLACEMENT_SETTINGS, checked_settings
+from hpcgnn.store.plans import Cell, Plan, SearchCell
+from hpcgnn.sweep.grid import Experiment, Grid, checked_with_trials
+from hpcgnn.sweep.search import Search, StudySpec
+from hpcgnn.train.settings import science
 from hpcgnn.train.spec import RunSpec, check_model
 
 MOST_RUNS = 100_000
@@ -31,6 +32,8 @@ class Work:
     plan: Plan
     runs: dict[str, RunSpec]
     """By id: a run with several roles stands once."""
+    studies: dict[tuple[str, int], StudySpec]
+    """By id and budget."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +45,12 @@ class _Part:
     models: list[str]
     seeds: list[int]
     axes: dict[str, list[Any]]
+    search: Search | None
 
     @property
     def size(self) -> int:
         points = prod(len(values) for values in self.axes.values())
+        points *= self.search.trials if self.search else 1
         return len(self.datasets) * len(self.models) * len(self.seeds) * points
 
     def changes(self) -> Iterator[dict[str, Any]]:
@@ -54,45 +59,100 @@ class _Part:
 
 
 def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Dataset]) -> Work:
-    fixed = checked_settings(selection.settings)
-    base = grid.settings | fixed
+    selection = replace(selection, settings=checked_with_trials(selection.settings))
+    base = {**grid.settings, **selection.settings}
     parts = [_resolve(experiment, grid, selection) for experiment in grid.experiments]
+    if base.pop("trials", None) and not any(part.search for part in parts):
+        raise HpcgnnError(f"trials is the budget of a search, and {grid.name} holds none.")
     if (size := sum(part.size for part in parts)) > MOST_RUNS:
         raise HpcgnnError(f"The grid holds {size:,} runs; a launch takes {MOST_RUNS:,} at most.")
     names = dict.fromkeys(name for part in parts if part.models for name in part.datasets)
     datasets = {name: find_dataset(name) for name in names}
 
-    cells, runs = [], {}
+    plan = Plan(grid=grid.name, settings=science(base), datasets=datasets, cells=[], searches=[])
+    work = Work(plan, runs={}, studies={})
     for part in parts:
-        for name, model, changes in product(part.datasets, part.models, part.changes()):
-            specs = [RunSpec.of(datasets[name], model, seed, base | changes) for seed in part.seeds]
-            runs.update({spec.run_id: spec for spec in specs})
-            cell = Cell(
-                experiment=part.experiment.name,
-                role=part.experiment.role,
-                dataset=name,
-                model=model,
-                changes=_science(changes),
-                config_id=specs[0].config_id,
-                seeds=part.seeds,
-                run_ids=[spec.run_id for spec in specs],
-            )
-            cells.append(cell)
-    return Work(Plan(grid=grid.name, settings=_science(base), datasets=datasets, cells=cells), runs)
+        across = part.search and part.search.across_models and part.models
+        groups = [tuple(part.models)] if across else [(model,) for model in part.models]
+        for name, models, changes in product(part.datasets, groups, part.changes()):
+            add = _add_studies if part.search else _add_runs
+            add(work, part, datasets[name], models, base, changes)
+    return work
+
+
+def _add_runs(
+    work: Work,
+    part: _Part,
+    dataset: Dataset,
+    models: tuple[str, ...],
+    base: dict[str, Any],
+    changes: dict[str, Any],
+) -> None:
+    specs = [RunSpec.of(dataset, models[0], seed, base | changes) for seed in part.seeds]
+    work.runs.update({spec.run_id: spec for spec in specs})
+    cell = Cell(
+        experiment=part.experiment.name,
+        role=part.experiment.role,
+        dataset=dataset.name,
+        model=models[0],
+        changes=science(changes),
+        config_id=specs[0].config_id,
+        seeds=part.seeds,
+        run_ids=[spec.run_id for spec in specs],
+    )
+    work.plan.cells.append(cell)
+
+
+def _add_studies(
+    work: Work,
+    part: _Part,
+    dataset: Dataset,
+    models: tuple[str, ...],
+    base: dict[str, Any],
+    changes: dict[str, Any],
+) -> None:
+    assert part.search
+    fixed = {key: value for key, value in (base | changes).items() if key not in part.search.space}
+    specs = [
+        StudySpec(dataset=dataset, models=models, seed=seed, settings=fixed, search=part.search)
+        for seed in part.seeds
+    ]
+    for spec in specs:
+        _ = spec.typical_run  # refuses a bad seed or split before anything trains
+        work.studies[spec.study_id, part.search.trials] = spec
+    cell = SearchCell(
+        experiment=part.experiment.name,
+        dataset=dataset.name,
+        model=specs[0].label,
+        changes=science(changes),
+        config_id=specs[0].config_id,
+        seeds=part.seeds,
+        trials=part.search.trials,
+        study_ids=[spec.study_id for spec in specs],
+    )
+    work.plan.searches.append(cell)
 
 
 def _resolve(experiment: Experiment, grid: Grid, selection: Selection) -> _Part:
     datasets = selection.datasets or experiment.datasets or grid.datasets
     if not datasets:
         raise HpcgnnError(f"The grid {grid.name} names no datasets. Add them, or pass --datasets.")
-    own = {name: [value] for name, value in experiment.settings.items()}
+    own = {name: [value] for name, value in experiment.settings.items() if name != "trials"}
     axes = grid.vary | own | experiment.vary
+    if search := experiment.search or grid.search:
+        settings = {**grid.settings, **experiment.settings, **selection.settings}
+        fixed = axes.keys() | selection.settings.keys()
+        space = {name: entry for name, entry in search.space.items() if name not in fixed}
+        search = search.model_copy(
+            update={"space": space, "trials": settings.get("trials", search.trials)}
+        )
     return _Part(
         experiment=experiment,
         datasets=list(dict.fromkeys(datasets)),
         models=list(dict.fromkeys(_models(experiment, grid, selection.models))),
         seeds=list(dict.fromkeys(selection.seeds or experiment.seeds or grid.seeds or [0])),
         axes={name: values for name, values in axes.items() if name not in selection.settings},
+        search=search,
     )
 
 
@@ -111,7 +171,3 @@ def _models(experiment: Experiment, grid: Grid, chosen: Sequence[str] | None) ->
     placed = {model for other in grid.experiments for model in other.models or grid.models or []}
     takes_new = not experiment.models or all(other.models for other in grid.experiments)
     return [model for model in chosen if model in listed or (takes_new and model not in placed)]
-
-
-def _science(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if name not in PLACEMENT_SETTINGS}

@@ -1,47 +1,39 @@
 """Grid files: what they may hold, and reading them."""
 
 import tomllib
+from collections.abc import Mapping
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.store.plans import Role
-from hpcgnn.train.settings import SETTING_TYPES, checked_setting, checked_settings
+from hpcgnn.sweep.search import MOST_TRIALS, Search
+from hpcgnn.sweep.strict import StrictTable
+from hpcgnn.train.settings import checked_setting, checked_settings
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[int], Field(min_length=1)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(strict=True, frozen=True)
-
+class _Section(StrictTable):
     datasets: Names | None = None
     models: Names | None = None
     seeds: Seeds | None = None
     settings: dict[str, Any] = {}
     vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
     """Every combination of these values is run."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
-            if key in SETTING_TYPES:
-                raise HpcgnnError(f"{key} is a setting, so it belongs under [settings].")
-            if key not in cls.model_fields:
-                raise unknown_name("key", key, cls.model_fields)
-        return table
+    search: Search | None = None
 
     @field_validator("settings")
     @classmethod
     def _valid_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
         for key in settings.keys() & cls.model_fields.keys():
             raise HpcgnnError(f"{key} is not a setting, so it belongs above [settings].")
-        return checked_settings(settings)
+        return checked_with_trials(settings)
 
     @field_validator("vary")
     @classmethod
@@ -59,6 +51,16 @@ class Experiment(_Section):
 class Grid(_Section):
     name: str
     experiments: Annotated[list[Experiment], Field(min_length=1)] = [Experiment(name="main")]
+
+
+def checked_with_trials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings, and perhaps `trials`, which belongs to a search."""
+    checked = checked_settings({key: settings[key] for key in settings if key != "trials"})
+    if "trials" in settings:
+        checked["trials"] = checked_setting("epochs", settings["trials"], called="trials")
+        if checked["trials"] > MOST_TRIALS:
+            raise HpcgnnError(f"A study takes {MOST_TRIALS:,} trials at most.")
+    return checked
 
 
 def shipped_grids() -> dict[str, Traversable]:

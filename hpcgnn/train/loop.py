@@ -3,13 +3,14 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import torch
 from torch import Tensor
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.train.hardware import default_device, describe, tuned_process
+from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
@@ -25,15 +26,18 @@ def fit(
     seed: int = 0,
     *,
     device: torch.device | None = None,
+    keep: Collection[Artifact] = (),
     on_epoch: OnEpoch | None = None,
 ) -> Result:
     """Train one model on one graph, on the GPU if there is one."""
     with tuned_process(settings.threads):
         trainer = Trainer(graph, model, settings, seed, device or default_device())
-        return _run(trainer, settings, on_epoch)
+        return _run(trainer, settings, keep, on_epoch)
 
 
-def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Result:
+def _run(
+    trainer: Trainer, settings: Settings, keep: Collection[Artifact], on_epoch: OnEpoch | None
+) -> Result:
     started = time.perf_counter()
     curves: dict[str, list[float]] = defaultdict(list)
     best_score, best_epoch = -math.inf, 0
@@ -63,6 +67,7 @@ def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Resu
         last_test_accuracy=last_test.accuracy,
         predictions=predictions,
         curves=dict(curves),
+        artifacts={kind: {kind: trainer.probabilities()} for kind in keep},
         best_epoch=best_epoch,
         epochs_run=epoch,
         train_seconds=time.perf_counter() - started,

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.train.metrics import Scores
+from hpcgnn.train.order import Artifact
 
 
 class Diverged(HpcgnnError):
@@ -32,6 +33,7 @@ class Result:
     last_test_accuracy: float
     predictions: np.ndarray
     curves: dict[str, list[float]]
+    artifacts: dict[Artifact, dict[str, np.ndarray]]
     best_epoch: int
     epochs_run: int
     train_seconds: float

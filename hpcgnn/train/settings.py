@@ -87,13 +87,17 @@ _RANGES: dict[str, _Range] = {
 }
 
 
+def science(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in PLACEMENT_SETTINGS}
+
+
+def written(value: Any) -> str:
+    value = "none" if value is None else value
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
 def describe_settings(values: Mapping[str, Any]) -> str:
     """Settings as `--set` takes them."""
-
-    def written(value: Any) -> str:
-        value = "none" if value is None else value
-        return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-
     return " ".join(f"{name}={written(values[name])}" for name in SETTING_TYPES if name in values)
 
 
@@ -101,10 +105,12 @@ def checked_settings(values: Mapping[str, Any]) -> dict[str, Any]:
     return {name: checked_setting(name, value) for name, value in values.items()}
 
 
-def checked_setting(name: str, value: Any) -> Any:
+def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
     """The value in its one canonical form, so that `1` and `1.0` ask for the same run."""
     if name not in SETTING_TYPES:
-        raise unknown_name("setting", name, SETTING_TYPES)
+        raise unknown_name(
+            "setting", name, [*SETTING_TYPES, "trials"] if name != "trials" else SETTING_TYPES
+        )
     kind = SETTING_TYPES[name]
     if get_origin(kind) is Literal:
         if value not in get_args(kind):
@@ -120,7 +126,9 @@ def checked_setting(name: str, value: Any) -> Any:
         return tuple(_number(f"Each width in {name}", width, int, _AT_LEAST_ONE) for width in value)
     if type(None) in get_args(kind) and value in (None, "none"):
         return None
-    return _number(name, value, float if kind is float else int, _RANGES.get(name, _AT_LEAST_ONE))
+    return _number(
+        called or name, value, float if kind is float else int, _RANGES.get(name, _AT_LEAST_ONE)
+    )
 
 
 def _number(name: str, value: Any, kind: type, allowed: _Range) -> Any:

@@ -9,13 +9,15 @@ from typing import Any, Self
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError, unknown_name
-from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_settings
+from hpcgnn.train.settings import Settings, checked_settings, science
 
 TRAINING_VERSION = 1
 """Raise this when the same settings come to mean a different computation."""
 
 ENCODERS = ("tag", "sage", "gcn", "gat", "gen", "cheb")
 MODELS = (*ENCODERS, "mlp", "one-layer")
+ENSEMBLE = "ensemble"
+"""The model of a row that averages other runs."""
 
 WIDTH_CLASSES: dict[str, dict[str, Any]] = {
     "A": {"hidden": (1950, 1950, 1950), "head_hidden": 2000},
@@ -104,12 +106,12 @@ class RunSpec:
     @cached_property
     def config_id(self) -> str:
         """Shared by the runs that differ in their seed alone, which are the ones to average."""
-        science = {
+        changed = {
             name: value
-            for name, value in settings_in_use(self.model, self.settings).items()
-            if name not in PLACEMENT_SETTINGS and value != getattr(_DEFAULTS, name)
+            for name, value in science(settings_in_use(self.model, self.settings)).items()
+            if value != getattr(_DEFAULTS, name)
         }
-        return stable_hash([TRAINING_VERSION, self.dataset.fingerprint, self.model, science])
+        return stable_hash([TRAINING_VERSION, self.dataset.fingerprint, self.model, changed])
 
     @cached_property
     def run_id(self) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid, one_hot
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.streams import Stream
@@ -93,6 +93,11 @@ class Trainer:
 
     def predict(self) -> np.ndarray:
         return self.logits().argmax(dim=1).cpu().numpy()
+
+    def probabilities(self) -> np.ndarray:
+        """[nodes, classes]. The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
+        logits = logsigmoid(self.logits()) if self._is_one_layer else self.logits()
+        return logits.softmax(dim=1).cpu().numpy()
 
     def load(self, weights: dict[str, Tensor]) -> None:
         self._encoded = None

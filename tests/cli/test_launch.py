@@ -6,7 +6,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hpcgnn.store.layout import Store
+from hpcgnn.store.studies import read_studies
 from tests.support import BRIEF_OPTIONS, TINY, finish, hpcgnn, start, stored_runs, wait_for
+from tests.sweep.test_search import SEARCH
 
 LAUNCH = ["launch", "--grid", "paper", "--datasets", TINY, *BRIEF_OPTIONS]
 SLOW_LAUNCH = [*LAUNCH, "--models", "gcn", "--seeds", "0-7", "--set", "epochs=600"]
@@ -111,3 +114,25 @@ def test_help_imports_nothing_heavy():
     modules = {line.split("|")[-1].strip() for line in lines}
     assert "typer" in modules
     assert not modules & {"torch", "ray", "polars", "numpy", "pydantic", "pyarrow"}
+
+
+def test_a_killed_search_ends_with_exactly_its_budget():
+    Path("grid.toml").write_text(SEARCH)
+    launch = ["launch", "--grid", "grid.toml", "--set", "epochs=400"]
+
+    def trials():
+        studies = read_studies(Store.at("results")).values()
+        return [trial for study in studies for trial in study.trials if trial.state != "asked"]
+
+    process = start(*launch)
+    wait_for(lambda: len(trials()) >= 3)
+    process.kill()
+    finish(process, -9)
+    early, files = trials(), run_files()
+    assert f" {len(early)}/8 " in hpcgnn("status").stdout
+    assert len(early) < 8
+    assert "1 of 1 studies are in the store" in hpcgnn(*launch).stdout
+    assert (len(trials()), trials()[: len(early)]) == (8, early)
+    assert "12 trials, 8 done, 4 to run" in hpcgnn(*launch, "--set", "trials=12").stderr
+    assert len(trials()) == 12
+    assert files.items() <= run_files().items()

@@ -37,6 +37,7 @@ def test_full_holds_both_papers_and_shares_the_clean_runs():
         "ablation": 49,
         "noise": 420,
     }
+    assert [budget for _, budget in full.studies] == [20] * (7 * 6 * 5)
     assert not Path("results").exists()
 
 

@@ -2,12 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hpcgnn import api
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
 from hpcgnn.sweep.events import Progress, ignore
-from hpcgnn.sweep.schedule import ATTEMPTS, Job, Schedule
+from hpcgnn.sweep.schedule import ATTEMPTS, Schedule
+from hpcgnn.train.order import Order
 from hpcgnn.train.result import Summary
 from hpcgnn.train.spec import RunSpec
 
@@ -20,13 +22,19 @@ def schedule_of(runs, machine, on_event=ignore):
         RunSpec.of(CATALOGUE[dataset].dataset, model, seed, {})
         for seed, (dataset, model) in enumerate(runs)
     ]
-    return Schedule([Job.of(spec, machine, len(specs)) for spec in specs], machine, on_event)
+    orders, threads = list(map(Order, specs)), machine.threads_for(len(specs))
+    return Schedule(orders, [], machine=machine, threads=threads, on_event=on_event)
 
 
 def test_long_runs_go_first():
     runs = [("cora", "mlp"), ("wikics", "gen"), ("cora", "gcn"), ("cora", "sage")]
     schedule = schedule_of(runs, Machine(cpus=4, memory=100 * GB))
-    assert [job.spec.model for job in iter(schedule.take, None)] == ["gen", "sage", "gcn", "mlp"]
+    assert [job.order.spec.model for job in iter(schedule.take, None)] == [
+        "gen",
+        "sage",
+        "gcn",
+        "mlp",
+    ]
 
 
 @given(
@@ -44,12 +52,12 @@ def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
     schedule = schedule_of(runs, machine, events.append)
     while not schedule.is_over:
         running += iter(schedule.take, None)
-        assert sum(job.spec.settings.threads for job in running) <= machine.cpus
+        assert sum(job.order.spec.settings.threads for job in running) <= machine.cpus
         assert len(running) <= (machine.gpus or machine.cpus)
         assert len(running) == 1 or sum(job.cost.memory for job in running) < machine.memory
         job = running.pop(order.randrange(len(running)))
         schedule.end(job, DONE)
-        seeds.append(job.spec.seed)
+        seeds.append(job.order.spec.seed)
     assert sorted(seeds) == list(range(len(runs)))
     fractions = [event.fraction for event in events if isinstance(event, Progress)]
     assert fractions == sorted(fractions)
@@ -59,15 +67,15 @@ def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
 def test_a_small_run_fills_the_room_that_a_second_large_one_cannot():
     runs = [("wikics", "gen"), ("wikics", "gen"), ("cora", "mlp")]
     schedule = schedule_of(runs, Machine(cpus=3, memory=8 * GB))
-    assert [job.spec.model for job in iter(schedule.take, None)] == ["gen", "mlp"]
+    assert [job.order.spec.model for job in iter(schedule.take, None)] == ["gen", "mlp"]
 
 
 def test_a_lost_run_is_retried_a_few_times_and_last_alone():
     schedule = schedule_of([("cora", "sage"), ("cora", "mlp")], Machine(cpus=2, memory=100 * GB))
     job, other = schedule.take(), schedule.take()
-    lost = Failure(run_id=job.spec.run_id, run="", kind="lost", cause="")
+    lost = Failure(run_id=job.order.spec.run_id, run="", kind="lost", cause="")
     for _ in range(ATTEMPTS - 1):
-        assert job.spec.model == "sage"
+        assert job.order.spec.model == "sage"
         schedule.end(job, lost)
         job = schedule.take()
     assert job is None
@@ -77,6 +85,5 @@ def test_a_lost_run_is_retried_a_few_times_and_last_alone():
 
 
 def test_more_threads_than_cores_are_refused():
-    spec = RunSpec.of(CATALOGUE["cora"].dataset, "gcn", 0, {"threads": 3})
-    with pytest.raises(HpcgnnError, match="only 2 cores"):
-        Job.of(spec, Machine(cpus=2, memory=GB), 1)
+    with pytest.raises(HpcgnnError, match=r"threads=9999, but only \d+ cores"):
+        api.train("generated", "gcn", settings={"threads": 9999})

@@ -1,0 +1,33 @@
+"""Large by-products of the few runs that need them. What is missing can be trained again."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from hpcgnn.data.npz import DAMAGED_ARCHIVE
+from hpcgnn.store.layout import Store
+from hpcgnn.train.order import Artifact
+
+
+def artifact_path(store: Store, run_id: str, kind: Artifact) -> Path:
+    return store.root / "artifacts" / f"{run_id}.{kind}.npz"
+
+
+def write_artifact(
+    store: Store, run_id: str, kind: Artifact, arrays: Mapping[str, np.ndarray]
+) -> None:
+    with store.writing(artifact_path(store, run_id, kind)) as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def read_artifact(store: Store, run_id: str, kind: Artifact) -> dict[str, np.ndarray] | None:
+    path = artifact_path(store, run_id, kind)
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return dict(arrays)
+    except FileNotFoundError:
+        return None
+    except DAMAGED_ARCHIVE:
+        store.damaged.add(path)
+        return None
