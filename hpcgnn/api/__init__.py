@@ -1,7 +1,7 @@
 """The CLI's steps for Python. Each raises `HpcgnnError` for a fault that the caller can mend."""
 
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
-from hpcgnn.api.results import Report, Status, export_studies, report, status
+from hpcgnn.api.results import Report, Status, export_studies, report, status, tables
 from hpcgnn.api.training import Launch, launch, plan, train
 from hpcgnn.errors import HpcgnnError
 
@@ -18,5 +18,6 @@ __all__ = [
     "plan",
     "report",
     "status",
+    "tables",
     "train",
 ]

@@ -3,30 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import polars as pl
-
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.report.accuracy import COLUMNS, accuracy_frame, accuracy_tables
-from hpcgnn.report.table import Table, to_markdown
+from hpcgnn.report.document import Report, build_report, save_report
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import Plan
-from hpcgnn.store.runs import read_runs
 from hpcgnn.store.studies import read_studies
+from hpcgnn.sweep.events import Notice, OnEvent, ignore
 
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
     plans: list[Plan]
     contents: Contents
-    damaged: list[Path]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    folder: Path
-    accuracy: pl.DataFrame
-    tables: list[Table]
     damaged: list[Path]
 
 
@@ -48,11 +37,15 @@ def export_studies(out: Path | str = "results", *, to: Path | str) -> int:
     return len(studies)
 
 
-def report(out: Path | str = "results") -> Report:
-    """Write the tables into the store's `report/` folder."""
-    store = Store.at(out)
-    accuracy = accuracy_frame(required_plans(store), read_runs(store, COLUMNS))
-    tables, folder = accuracy_tables(accuracy), store.root / "report"
-    with store.writing(folder / "table1.md") as file:
-        file.write("\n".join(map(to_markdown, tables)).encode())
-    return Report(folder=folder, accuracy=accuracy, tables=tables, damaged=sorted(store.damaged))
+def tables(out: Path | str = "results") -> Report:
+    """The report's tables, with nothing written. `.frames` holds them as polars frames."""
+    return build_report(Store.at(out))
+
+
+def report(
+    source: Path | str | Report = "results", *, figures: bool = True, on_event: OnEvent = ignore
+) -> Report:
+    """Write the report of a store, or the one that `tables` made, into its `report/` folder."""
+    built = source if isinstance(source, Report) else tables(source)
+    save_report(built, figures=figures, say=lambda text: on_event(Notice(text)))
+    return built

@@ -9,6 +9,9 @@ from hpcgnn.api.datasets import fetch_datasets
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.report.collect import RUN_COLUMNS, collect
+from hpcgnn.report.summary import pictured
+from hpcgnn.store.artifacts import artifact_path
 from hpcgnn.store.contents import Contents, Tally
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
@@ -19,7 +22,7 @@ from hpcgnn.sweep.expand import Selection, Work, expand
 from hpcgnn.sweep.grid import Grid, load_grid
 from hpcgnn.sweep.runner import Runner
 from hpcgnn.sweep.search import StudySpec
-from hpcgnn.train.order import Order
+from hpcgnn.train.order import Artifact, Order
 from hpcgnn.train.spec import RunSpec
 
 
@@ -54,6 +57,29 @@ class Launch:
         return [spec for conclusion, spec in endings if conclusion and not conclusion.choice]
 
     @property
+    def to_picture(self) -> list[RunSpec]:
+        """Finished runs to train again, for a dataset's best model whose embeddings are lacking."""
+        specs = dict(self.work.runs)
+        for (study_id, _), study in self.work.studies.items():
+            trials = (
+                self.contents.studies[study_id].trials if study_id in self.contents.studies else []
+            )
+            specs |= {
+                t.run_id: study.run(t.model, t.settings) for t in trials if t.state == "complete"
+            }
+        models = (
+            model["run_id"]
+            for section in collect([self.work.plan], self.contents)
+            for runs in pictured(section)
+            for model in runs.partition_by("dataset")
+        )
+        return [
+            specs[run_ids[0]]
+            for run_ids in models
+            if not any(artifact_path(self.store, key, "embeddings").exists() for key in run_ids)
+        ]
+
+    @property
     def tally(self) -> Tally:
         return self.contents.tally(self.work.runs)
 
@@ -76,7 +102,7 @@ def plan(
     selection = Selection(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
     grid = grid if isinstance(grid, Grid) else load_grid(grid)
     work, store = expand(grid, selection, DataCache.default().find), Store.at(out)
-    contents = Contents.of(store, [work.plan])
+    contents = Contents.of(store, [work.plan], RUN_COLUMNS)
     return Launch(work=work, store=store, contents=contents, retry_failed=retry_failed)
 
 
@@ -111,7 +137,16 @@ def _carry_out(
     planned: Launch, on_event: OnEvent, *, on_ray: bool, verbose: bool = False
 ) -> Launch:
     store, work, machine = planned.store, planned.work, Machine.detect()
-    runs = [*planned.to_train, *(study.typical_run for study in planned.to_search)]
+    embeddings: frozenset[Artifact] = frozenset(["embeddings"])
+    orders = [
+        Order(spec, embeddings) if spec.run_id in work.pictured else Order(spec)
+        for spec in planned.to_train
+    ]
+    # While runs are missing, the best model is not known yet.
+    for spec in planned.to_picture if planned.is_complete else ():
+        on_event(Notice(f"{spec} is trained again, for the embeddings that the report shows."))
+        orders.append(Order(spec, embeddings))
+    runs = [*(order.spec for order in orders), *(study.typical_run for study in planned.to_search)]
     if (threads := max((run.settings.threads or 1 for run in runs), default=1)) > machine.cpus:
         raise HpcgnnError(f"threads={threads}, but only {machine.cpus} cores can be used here.")
     fetch_datasets(dict.fromkeys(run.dataset.name for run in runs), on_event=on_event)
@@ -130,7 +165,7 @@ def _carry_out(
     # Threads follow from all that was asked for, not what is left, so a resume rounds the same.
     at_once = len(work.runs) + sum(study.search.parallel for study in work.studies.values())
     runner = Runner(
-        orders=[Order(spec) for spec in planned.to_train],
+        orders=orders,
         studies=planned.to_search,
         machine=machine,
         threads=machine.threads_for(at_once),
@@ -141,7 +176,7 @@ def _carry_out(
         runner.on_ray(listen, verbose=verbose)
     elif runs:
         runner.in_this_process(listen)
-    contents = Contents.of(store, [work.plan])
+    contents = Contents.of(store, [work.plan], RUN_COLUMNS)
     unfinished = work.runs.keys() - contents.finished
     contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
     return replace(planned, contents=contents)

@@ -21,8 +21,9 @@ _BAR_WIDTH = 24
 
 
 class Display:
-    def __init__(self, console: Console, *, announce_runs: bool) -> None:
+    def __init__(self, console: Console, *, activity: str, announce_runs: bool) -> None:
         self._console = console
+        self._activity = activity
         self._announce_runs = announce_runs
         self._state: Downloading | Progress | None = None
         self._first_progress: tuple[float, float] | None = None
@@ -64,7 +65,7 @@ class Display:
                     add(run, epoch, epochs, f"epoch {epoch}/{epochs}")
                 add("all runs", fraction, 1, self._standing())
             case None:
-                add("starting", 0, None, "")
+                add(self._activity, 0, None, "")
         return bars
 
     def _say_if_plain(self, text: str) -> None:
@@ -85,9 +86,11 @@ class Display:
 
 
 @contextmanager
-def showing_progress(*, announce_runs: bool = True) -> Iterator[Display]:
+def showing_progress(
+    *, activity: str = "starting", announce_runs: bool = True
+) -> Iterator[Display]:
     console = Console(stderr=True)
-    display = Display(console, announce_runs=announce_runs)
+    display = Display(console, activity=activity, announce_runs=announce_runs)
     try:
         if console.is_interactive:
             with Live(display, console=console, transient=True):

@@ -17,12 +17,20 @@ def status(folder: Folder = DEFAULT_STORE) -> None:
     views.show_status(api.status(folder))
 
 
-def report(folder: Folder = DEFAULT_STORE) -> None:
-    """Print the tables and save them in DIR/report/."""
+def report(
+    folder: Folder = DEFAULT_STORE,
+    figures: Annotated[bool, typer.Option(help="Figures take longer than tables.")] = True,
+) -> None:
+    """Print the tables, and write them with the figures and a page to DIR/report/."""
     from hpcgnn import api
     from hpcgnn.cli import views
+    from hpcgnn.cli.progress import showing_progress
 
-    views.show_report(api.report(folder))
+    built = api.tables(folder)
+    views.show_tables(built)
+    with showing_progress(activity="writing the report") as display:
+        api.report(built, figures=figures, on_event=display)
+    views.show_saved(built)
 
 
 def export_studies(

@@ -3,6 +3,8 @@
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,16 @@ from rich.console import Console
 from hpcgnn.api import Launch, Report, Status
 from hpcgnn.cli.progress import duration
 from hpcgnn.data.info import Dataset
-from hpcgnn.report.table import Table, to_terminal
+from hpcgnn.report.formats import to_terminal
+from hpcgnn.report.table import Table
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.plans import Plan
 from hpcgnn.train.settings import describe_settings
 
 _MOST_FAILURES_SHOWN = 20
-_WIDTH_OFF_A_TERMINAL = 400
+_MOST_REPORT_ROWS = 60
+_WIDTH_OFF_A_TERMINAL = 200
 
 
 def outlook(planned: Launch) -> str:
@@ -95,7 +99,7 @@ def show_status(status: Status) -> None:
             settings = describe_settings(plan.settings)
             rows.append([plan.grid, name, datasets, models, settings, *map(str, tally)])
     header = ["grid", "experiment", "datasets", "models", "settings", "done", "failed", "missing"]
-    _show(Table(title="", header=header, rows=rows, label_columns=5))
+    _show(Table(header=header, rows=rows, label_columns=5))
     _show_studies(status.plans, status.contents)
     _show_failures(status.contents.failures.values())
     _show_damaged(status.damaged)
@@ -104,11 +108,20 @@ def show_status(status: Status) -> None:
         print(f"Runs in all: {total.done} done, {total.failed} failed, {total.missing} missing.")
 
 
-def show_report(report: Report) -> None:
-    for table in report.tables:
-        _show(table)
-    _show_damaged(report.damaged)
-    print(f"Saved in {report.folder}")
+def show_tables(report: Report) -> None:
+    """The answers come last, where they stay in sight."""
+    for heading, tables_of in (
+        ("Details", attrgetter("tables")),
+        ("In short", attrgetter("answers")),
+    ):
+        for part in filter(tables_of, report.parts):
+            print(f"== {heading}, with {part.section.title} ==\n")
+            for table in tables_of(part):
+                _show(table, most_rows=_MOST_REPORT_ROWS)
+
+
+def show_saved(report: Report) -> None:
+    print(*report.notes, f"The report is {report.folder / 'index.html'}", sep="\n")
 
 
 def show_datasets(datasets: dict[Dataset, bool]) -> None:
@@ -122,7 +135,7 @@ def show_datasets(datasets: dict[Dataset, bool]) -> None:
         ]
         for dataset, is_cached in datasets.items()
     ]
-    _show(Table(title="", header=["name", "origin", "cached", *counts], rows=rows, label_columns=3))
+    _show(Table(header=["name", "origin", "cached", *counts], rows=rows, label_columns=3))
 
 
 def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
@@ -151,16 +164,20 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
                 ]
             )
     header = ["study", "choice", "trials", "pruned", "failed", "best val"]
-    _show(Table(title="", header=header, rows=rows, label_columns=2))
+    _show(Table(header=header, rows=rows, label_columns=2))
     if len(rows) < len(budgets):
         print(f"{len(budgets) - len(rows)} of {len(budgets)} studies have not begun.")
 
 
-def _show(table: Table) -> None:
+def _show(table: Table, most_rows: int | None = None) -> None:
     if not table.rows:
         return
-    width = None if Console().is_terminal else _WIDTH_OFF_A_TERMINAL
-    Console(width=width).print(to_terminal(table))
+    if most_rows and len(table.rows) > most_rows:
+        note = f"{len(table.rows) - most_rows:,} more rows are in the report's files."
+        table = replace(table, rows=table.rows[:most_rows], notes=[note, *table.notes])
+    console = Console(width=None if Console().is_terminal else _WIDTH_OFF_A_TERMINAL)
+    for renderable in to_terminal(table, console.width):
+        console.print(renderable)
 
 
 def _show_failures(failures: Iterable[Failure]) -> None:

@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -57,14 +58,23 @@ def read_csr(arrays: Arrays, prefix: str) -> sp.csr_array:
     return matrix
 
 
+def class_names(arrays: Arrays, classes: np.ndarray) -> list[str]:
+    """The file's names for these label values if it has them as plain text, or else the values."""
+    with suppress(HpcgnnError, IndexError):
+        names = _array(arrays, "class_names", kinds="U")[classes]
+        if names.ndim == 1 and len(set(names)) == len(classes):
+            return names.tolist()
+    return [str(value) for value in classes]
+
+
 def _read_graph(arrays: Arrays) -> Imported:
-    labels, class_names = _labels(arrays)
+    labels, names = _labels(arrays)
     edge_index = _edge_index(arrays, len(labels))
     graph = Graph.build(
         edge_index=edge_index,
         features=_features(arrays, len(labels)),
         labels=labels,
-        class_names=class_names,
+        class_names=names,
         given_splits=_given_splits(arrays, labels),
     )
     loops = int((edge_index[0] == edge_index[1]).sum())
@@ -122,7 +132,7 @@ def _labels(arrays: Arrays) -> tuple[np.ndarray, list[str]]:
         )
     labels = np.full(len(raw), UNLABELLED)
     labels[known] = codes
-    return labels, [str(name) for name in classes]
+    return labels, class_names(arrays, classes)
 
 
 def _edge_index(arrays: Arrays, nodes: int) -> np.ndarray:

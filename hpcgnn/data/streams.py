@@ -11,6 +11,7 @@ class Stream(IntEnum):
     LABEL_NOISE = 2
     INITIALISATION = 3
     DROPOUT = 4
+    SAMPLE = 5
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hpcgnn.data.graph import Graph, split_codes
-from hpcgnn.data.npz import read_csr
+from hpcgnn.data.npz import class_names, read_csr
 
 _PLANETOID_VALIDATION_NODES = 500
 
@@ -51,6 +51,7 @@ def read_benchmark_npz(files: dict[str, bytes]) -> Graph:
             edge_index=np.stack(read_csr(arrays, "adj").tocoo().coords),
             features=features,
             labels=arrays["labels"],
+            class_names=class_names(arrays, np.arange(arrays["labels"].max() + 1)),
         )
 
 

@@ -1,11 +1,14 @@
-"""A table for people, and the forms that it is shown in. Users' text stays text in each."""
+"""A table: a frame of numbers for programs, and the text that people read."""
 
-import re
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
-import rich.box
-import rich.table
-from rich.text import Text
+import polars as pl
+
+ABSENT = "–"
+
+Record = dict[str, Any]
 
 
 class Best(str):
@@ -14,42 +17,74 @@ class Best(str):
 
 @dataclass(frozen=True, kw_only=True)
 class Table:
-    title: str
+    name: str = ""
+    """Of its files."""
+    title: str = ""
     header: list[str]
     rows: list[list[str]]
     label_columns: int = 1
     """The columns after these hold numbers."""
     notes: list[str] = field(default_factory=list)
+    frame: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The same, unrounded and in long form, with scores as fractions."""
+
+    def grouped_rows(self) -> Iterator[tuple[bool, list[str]]]:
+        """Each row with whether it begins a group; a repeated first label is left blank."""
+        is_grouped = self.label_columns > 1
+        for above, row in zip([None, *self.rows], self.rows, strict=False):
+            repeats = is_grouped and above is not None and above[0] == row[0]
+            yield (
+                is_grouped and above is not None and not repeats,
+                ["", *row[1:]] if repeats else row,
+            )
+
+    def blocks(self, width: int) -> Iterator[Self]:
+        """Tables of about `width` characters, each with the labels and some of the numbers."""
+        widths = [max(map(len, column)) + 2 for column in zip(self.header, *self.rows, strict=True)]
+        labels = list(range(self.label_columns))
+        groups = [labels[:]]
+        for column in range(self.label_columns, len(widths)):
+            if groups[-1] != labels and sum(widths[c] for c in [*groups[-1], column]) > width:
+                groups.append(labels[:])
+            groups[-1].append(column)
+        for group in groups:
+            header, *rows = ([row[c] for c in group] for row in (self.header, *self.rows))
+            yield replace(self, header=header, rows=rows)
 
 
-def to_terminal(table: Table) -> rich.table.Table:
-    shown = rich.table.Table(
-        title=Text(table.title, style="bold"),
-        caption=Text("\n".join(table.notes)),
-        title_justify="left",
-        caption_justify="left",
-        box=rich.box.SIMPLE_HEAD,
-        pad_edge=False,
-        padding=(0, 1, 0, 0),
-    )
-    for column, name in enumerate(table.header):
-        is_label = column < table.label_columns
-        shown.add_column(Text(name), justify="left" if is_label else "right", overflow="fold")
-    for row in table.rows:
-        shown.add_row(*(Text(cell, style="bold" if isinstance(cell, Best) else "") for cell in row))
-    return shown
+def percent(value: float | None, spread: float | None = None, *, signed: bool = False) -> str:
+    if value is None:
+        return ABSENT
+    text = f"{100 * value:{'+' if signed else ''}z.1f}".replace("-", "−")
+    return text if spread is None else f"{text}±{100 * spread:.1f}"
 
 
-def to_markdown(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        shown = (f"**{_plain(c)}**" if isinstance(c, Best) else _plain(c) for c in cells)
-        return f"| {' | '.join(shown)} |"
-
-    numbers = len(table.header) - table.label_columns
-    rule = "|" + "---|" * table.label_columns + "--:|" * numbers
-    body = "\n".join([line(table.header), rule, *map(line, table.rows)])
-    return "\n\n".join([f"## {_plain(table.title)}", body, *map(_plain, table.notes)]) + "\n"
+def score(cell: Record, measure: str, best: float | None = None) -> str:
+    """Mean ± standard deviation, in bold if the mean is `best`."""
+    mean = cell[f"{measure}_mean"]
+    text = percent(mean, cell[f"{measure}_std"])
+    return Best(text) if mean is not None and best is not None and mean > best - 1e-9 else text
 
 
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", text)
+def seeds(cell: Record) -> str:
+    done, asked = cell["seeds"], cell.get("seeds_asked", cell["seeds"])
+    return str(done) if done == asked else f"{done} of {asked}"
+
+
+def with_seeds(text: str, cell: Record) -> str:
+    return type(text)(f"{text} ({seeds(cell)})")
+
+
+def with_best(cells: pl.DataFrame, measure: str, *over: str) -> pl.DataFrame:
+    return cells.with_columns(best=pl.col(f"{measure}_mean").max().over(*over))
+
+
+def pivot(
+    cells: pl.DataFrame, rows: list[str], column: str, show: Callable[[Record], str]
+) -> tuple[list[str], list[list[str]]]:
+    """The values of `column`, and a row for each value of `rows` with a cell under each."""
+    columns = cells[column].unique(maintain_order=True).to_list()
+    shown: dict[tuple[str, ...], dict[str, str]] = {}
+    for cell in cells.iter_rows(named=True):
+        shown.setdefault(tuple(cell[name] for name in rows), {})[cell[column]] = show(cell)
+    return columns, [[*key, *(row.get(name, "") for name in columns)] for key, row in shown.items()]

@@ -1,14 +1,16 @@
 """What a store holds of what was asked for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
+
+import polars as pl
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure, latest_failures
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import Plan, read_plans
-from hpcgnn.store.runs import finished_runs
+from hpcgnn.store.runs import read_runs
 from hpcgnn.store.studies import Conclusion, StudyRecord, read_studies
 
 
@@ -20,13 +22,15 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
+    runs: pl.DataFrame
+    """The finished runs' ids, and any other columns that were asked for."""
     finished: set[str]
     failures: dict[str, Failure]
     """The latest failure of each run that is still wanted."""
     studies: dict[str, StudyRecord]
 
     @classmethod
-    def of(cls, store: Store, plans: Iterable[Plan]) -> Self:
+    def of(cls, store: Store, plans: Iterable[Plan], columns: Sequence[str] = ()) -> Self:
         asked: set[str] = set()
         studies: dict[str, StudyRecord] = {}
         stored = read_studies(store)
@@ -36,13 +40,14 @@ class Contents:
         for study in studies.values():
             asked |= {t.run_id for t in study.trials if t.state in ("asked", "complete")}
             asked.update(*(conclusion.run_ids for conclusion in study.conclusions))
-        finished = finished_runs(store, asked)
+        runs = read_runs(store, ["run_id", *columns], among=asked)
+        finished = set(runs["run_id"])
         failures = {
             run_id: failure
             for run_id, failure in latest_failures(store).items()
             if run_id in asked and run_id not in finished
         }
-        return cls(finished, failures, studies)
+        return cls(runs, finished, failures, studies)
 
     def tally(self, run_ids: Iterable[str]) -> Tally:
         asked = set(run_ids)

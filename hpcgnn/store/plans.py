@@ -35,6 +35,7 @@ class SearchCell(_OverSeeds):
     """One search on one dataset: a study for each seed."""
 
     trials: int
+    has_ensemble: bool
     study_ids: list[str]
 
 

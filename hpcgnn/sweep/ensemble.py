@@ -30,6 +30,6 @@ def store_ensemble(members: Sequence[RunSpec], store: Store, data: DataCache) ->
         return lacking
     predictions = total.argmax(axis=1)
     scores = make_task(data.load(first.dataset), first.settings, first.seed).scores(predictions)
-    rows = read_runs(store, among=(member.run_id for member in members)).to_dicts()
+    rows = [read_runs(store, among=[member.run_id]).row(0, named=True) for member in members]
     write_ensemble(store, ensemble_id(members), rows, scores, predictions)
     return []

@@ -8,10 +8,10 @@ from typing import Any
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.store.plans import Cell, Plan, SearchCell
+from hpcgnn.store.plans import Cell, Plan, Role, SearchCell
 from hpcgnn.sweep.grid import Experiment, Grid, checked_with_trials
 from hpcgnn.sweep.search import Search, StudySpec
-from hpcgnn.train.settings import science
+from hpcgnn.train.settings import NOISE_KINDS, science
 from hpcgnn.train.spec import RunSpec, check_model
 
 MOST_RUNS = 100_000
@@ -34,6 +34,8 @@ class Work:
     """By id: a run with several roles stands once."""
     studies: dict[tuple[str, int], StudySpec]
     """By id and budget."""
+    pictured: set[str]
+    """The runs that keep sampled embeddings: the first seed of each model that could be best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +55,11 @@ class _Part:
         points *= self.search.trials if self.search else 1
         return len(self.datasets) * len(self.models) * len(self.seeds) * points
 
+    @property
+    def role(self) -> Role:
+        varies_noise = any(len(self.axes.get(kind, ())) > 1 for kind in NOISE_KINDS)
+        return self.experiment.role or ("noise" if varies_noise else "main")
+
     def changes(self) -> Iterator[dict[str, Any]]:
         for values in product(*self.axes.values()):
             yield dict(zip(self.axes, values, strict=True))
@@ -70,7 +77,7 @@ def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Datas
     datasets = {name: find_dataset(name) for name in names}
 
     plan = Plan(grid=grid.name, settings=science(base), datasets=datasets, cells=[], searches=[])
-    work = Work(plan, runs={}, studies={})
+    work = Work(plan, runs={}, studies={}, pictured=set())
     for part in parts:
         across = part.search and part.search.across_models and part.models
         groups = [tuple(part.models)] if across else [(model,) for model in part.models]
@@ -92,7 +99,7 @@ def _add_runs(
     work.runs.update({spec.run_id: spec for spec in specs})
     cell = Cell(
         experiment=part.experiment.name,
-        role=part.experiment.role,
+        role=part.role,
         dataset=dataset.name,
         model=models[0],
         changes=science(changes),
@@ -101,6 +108,8 @@ def _add_runs(
         run_ids=[spec.run_id for spec in specs],
     )
     work.plan.cells.append(cell)
+    if part.role == "main" or (part.role == "noise" and not any(map(changes.get, NOISE_KINDS))):
+        work.pictured.add(min(specs, key=lambda spec: spec.seed).run_id)
 
 
 def _add_studies(
@@ -114,7 +123,14 @@ def _add_studies(
     assert part.search
     fixed = {key: value for key, value in (base | changes).items() if key not in part.search.space}
     specs = [
-        StudySpec(dataset=dataset, models=models, seed=seed, settings=fixed, search=part.search)
+        StudySpec(
+            dataset=dataset,
+            models=models,
+            seed=seed,
+            settings=fixed,
+            search=part.search,
+            is_pictured=seed == min(part.seeds) and (part.search.across_models or not work.runs),
+        )
         for seed in part.seeds
     ]
     for spec in specs:
@@ -128,6 +144,7 @@ def _add_studies(
         config_id=specs[0].config_id,
         seeds=part.seeds,
         trials=part.search.trials,
+        has_ensemble=part.search.ensemble > 0,
         study_ids=[spec.study_id for spec in specs],
     )
     work.plan.searches.append(cell)

@@ -45,7 +45,8 @@ class Experiment(_Section):
     """A part of a grid. What it does not say, it takes from the grid."""
 
     name: str
-    role: Role = "main"
+    role: Role | None = None
+    """By default `noise` where a noise level varies, and otherwise `main`."""
 
 
 class Grid(_Section):

@@ -1,7 +1,8 @@
 """Which trial a study chooses, and which it stops early. Only validation scores are seen."""
 
-import statistics
 from collections.abc import Sequence
+
+import numpy as np
 
 from hpcgnn.store.studies import Trial
 from hpcgnn.sweep.search import Search
@@ -21,7 +22,7 @@ def choose(complete: Sequence[Trial], tolerance: float) -> Trial | None:
 def pruning_bar(
     trial: Trial, complete: Sequence[Trial], search: Search
 ) -> tuple[tuple[int, float], ...]:
-    """At each check, what the finished trials' median had reached by then."""
+    """At each check, a percentile of what the finished trials had reached by then."""
     choice = choose(complete, search.tolerance)
     if not search.prune or choice is None:
         return ()
@@ -29,7 +30,6 @@ def pruning_bar(
         return ()  # narrow models learn later, and a smaller one is what the search is for
     last = max(other.epochs_run for other in complete)
     checks = range(search.prune_after, last + 1, _EPOCHS_BETWEEN_CHECKS)
-    return tuple(
-        (epoch, statistics.median(score_at(other.steps, epoch) for other in complete) - _ROUNDING)
-        for epoch in checks
-    )
+    reached = [[score_at(other.steps, epoch) for other in complete] for epoch in checks]
+    bar = [float(np.percentile(scores, search.prune_below)) - _ROUNDING for scores in reached]
+    return tuple(zip(checks, bar, strict=True))

@@ -12,6 +12,7 @@ from hpcgnn.sweep.space import Space
 from hpcgnn.sweep.strict import StrictTable
 from hpcgnn.train.settings import science
 from hpcgnn.train.spec import (
+    ACROSS_MODELS,
     TRAINING_VERSION,
     WIDTH_CLASSES,
     RunSpec,
@@ -19,9 +20,6 @@ from hpcgnn.train.spec import (
     paper_settings,
     stable_hash,
 )
-
-ACROSS_MODELS = "best"
-"""What a study across models is called where a model's name would stand."""
 
 MOST_TRIALS = 1000
 
@@ -40,6 +38,8 @@ class Search(StrictTable):
     prune: bool = True
     prune_after: Annotated[int, Field(ge=1)] = 20
     """The epochs that every trial gets."""
+    prune_below: Annotated[float, Field(ge=0, le=100)] = 50
+    """The percentile of the finished trials that a trial must keep up with."""
     cheap_trials: Annotated[int, Field(ge=0)] = 0
     """Trials before this number take the cheapest of a few draws."""
     parallel: Annotated[int, Field(ge=1)] = 1
@@ -65,6 +65,8 @@ class StudySpec:
     settings: dict[str, Any]
     """The fixed ones."""
     search: Search
+    is_pictured: bool = False
+    """Whether the report may want its choice's embeddings."""
 
     @property
     def label(self) -> str:

@@ -1,6 +1,7 @@
 """Driving one study: what to train next, what came of it, and the conclusion."""
 
 from collections.abc import Container, Iterator
+from itertools import product
 
 from filelock import FileLock, Timeout
 
@@ -27,7 +28,11 @@ class Study:
         self._store, self._data = store, data
         self._lock = FileLock(store.root / "tmp" / f"{spec.study_id}.lock", blocking=False)
         self._first: list[Trial] = []
-        self._keep: frozenset[Artifact] = frozenset(["probabilities"] * bool(spec.search.ensemble))
+        wanted: dict[Artifact, int] = {
+            "probabilities": spec.search.ensemble,
+            "embeddings": spec.is_pictured,
+        }
+        self._keep = frozenset(kind for kind in wanted if wanted[kind])
         self.record = self._read()
 
     @property
@@ -146,9 +151,10 @@ class Study:
         others = [other for other in self.record.conclusions if other.budget != self.budget]
         self.record.conclusions = [*others, conclusion]
         write_study(self._store, self.record)
-        needed = {run_id for found in self.record.conclusions for run_id in found.members}
-        for trial in complete if members else ():
-            if trial.run_id not in needed:
-                artifact_path(self._store, trial.run_id, "probabilities").unlink(missing_ok=True)
+        needed = {
+            key for found in self.record.conclusions for key in (found.choice, *found.members)
+        }
+        for run_id, kind in product({trial.run_id for trial in complete} - needed, self._keep):
+            artifact_path(self._store, run_id, kind).unlink(missing_ok=True)
         self._close()
         return []

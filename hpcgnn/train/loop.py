@@ -12,6 +12,7 @@ from hpcgnn.data.graph import Graph
 from hpcgnn.train.hardware import default_device, describe, tuned_process
 from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
+from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 
@@ -32,12 +33,17 @@ def fit(
     """Train one model on one graph, on the GPU if there is one."""
     with tuned_process(settings.threads):
         trainer = Trainer(graph, model, settings, seed, device or default_device())
-        return _run(trainer, settings, keep, on_epoch)
+        result = _run(trainer, settings, on_epoch)
+        if "probabilities" in keep:
+            result.artifacts["probabilities"] = {"probabilities": trainer.probabilities()}
+        if "embeddings" in keep:
+            result.artifacts["embeddings"] = sample_embeddings(
+                trainer.embeddings(), result.predictions, graph, trainer.task.split.test, seed
+            )
+        return result
 
 
-def _run(
-    trainer: Trainer, settings: Settings, keep: Collection[Artifact], on_epoch: OnEpoch | None
-) -> Result:
+def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Result:
     started = time.perf_counter()
     curves: dict[str, list[float]] = defaultdict(list)
     best_score, best_epoch = -math.inf, 0
@@ -67,7 +73,7 @@ def _run(
         last_test_accuracy=last_test.accuracy,
         predictions=predictions,
         curves=dict(curves),
-        artifacts={kind: {kind: trainer.probabilities()} for kind in keep},
+        artifacts={},
         best_epoch=best_epoch,
         epochs_run=epoch,
         train_seconds=time.perf_counter() - started,

@@ -71,6 +71,11 @@ SETTING_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Sett
 PLACEMENT_SETTINGS = frozenset({"workers", "threads"})
 """These say where a run is trained, and are no part of what it is."""
 
+NOISE_KINDS = ("feature_noise", "label_noise")
+
+TASK_SETTINGS = frozenset({"split", "label_noise_kind", "label_noise_on_val", *NOISE_KINDS})
+"""These pose the problem. Models compete only where they are equal."""
+
 _Range = tuple[Callable[[float], bool], str]
 _AT_LEAST_ONE: _Range = (lambda value: 1 <= value < 2**31, "from 1 to 2147483647")
 _NOT_NEGATIVE: _Range = (lambda value: value >= 0, "of at least 0")

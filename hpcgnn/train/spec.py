@@ -16,6 +16,8 @@ TRAINING_VERSION = 1
 
 ENCODERS = ("tag", "sage", "gcn", "gat", "gen", "cheb")
 MODELS = (*ENCODERS, "mlp", "one-layer")
+ACROSS_MODELS = "best"
+"""What a study across models is called where a model's name would stand."""
 ENSEMBLE = "ensemble"
 """The model of a row that averages other runs."""
 

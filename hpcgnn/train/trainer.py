@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.streams import Stream
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Rows
+from hpcgnn.nn.linear import Rows, dense
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.metrics import score
@@ -98,6 +98,12 @@ class Trainer:
         """[nodes, classes]. The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
         logits = logsigmoid(self.logits()) if self._is_one_layer else self.logits()
         return logits.softmax(dim=1).cpu().numpy()
+
+    @torch.no_grad()
+    def embeddings(self) -> Tensor:
+        """What the head is given, or the logits where there is no graph layer."""
+        self.model.eval()
+        return dense(self._encode()) if self.model.encoder.convs else self.logits()
 
     def load(self, weights: dict[str, Tensor]) -> None:
         self._encoded = None
