@@ -3,52 +3,98 @@
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
+
+import torch
 
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.store.artifacts import write_artifact
-from hpcgnn.store.failures import Failure, Outcome
+from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
+from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.layout import Store
-from hpcgnn.store.schema import write_run
-from hpcgnn.train.loop import fit
-from hpcgnn.train.order import Order, Pruned, rises
-from hpcgnn.train.result import Diverged
+from hpcgnn.store.schema import read_summary, write_run
+from hpcgnn.store.workplace import Workplace
+from hpcgnn.train.loop import Training, fit
+from hpcgnn.train.order import Order, Pruned, Suspended, rises
+from hpcgnn.train.result import Diverged, Summary
+
+OnEpoch = Callable[[int], bool | None]
+"""Takes the epochs done. If it returns True, the run saves its state and stops."""
 
 _load_once = cache(DataCache.load)
 
 
-class _BelowBar(Exception):
-    pass
+class _Halt(Exception):
+    def __init__(self, outcome: Pruned | Suspended) -> None:
+        self.outcome = outcome
 
 
-def execute(
-    order: Order, store: Store, data: DataCache, on_epoch: Callable[[int], None]
-) -> Outcome:
-    """Train the run and store its row, or else say why there is none."""
-    spec, bar = order.spec, dict(order.bar)
-    curve: list[float] = []
-    started = time.perf_counter()
-
-    def watch(epoch: int, best_score: float) -> None:
-        curve.append(best_score)
-        if best_score < bar.get(epoch, 0) and epoch < spec.settings.epochs:
-            raise _BelowBar
-        on_epoch(epoch)
-
+def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
+    """Train the run, from its saved state if it has one, and store its row or why there is none."""
+    store = place.store
+    outcome: Outcome
     try:
-        graph = _load_once(data, spec.dataset)
-        result = fit(graph, spec.model, spec.settings, spec.seed, keep=order.keep, on_epoch=watch)
-        for kind, arrays in result.artifacts.items():
-            write_artifact(store, spec.run_id, kind, arrays)
-        write_run(store, spec, result)
-    except _BelowBar:
-        return Pruned(rises(curve), len(curve), time.perf_counter() - started)
+        outcome = _already_stored(order, store) or _train(order, place, on_epoch)
+    except _Halt as halt:
+        outcome = halt.outcome
     except Diverged as error:
-        return Failure.record(store, order, "diverged", str(error))
+        outcome = Failure.record(store, order, "diverged", str(error))
     except HpcgnnError as error:
         return Failure.record(store, order, "error", str(error))
     except Exception as error:
         cause = traceback.format_exception_only(error)[0].splitlines()[0]
-        return Failure.record(store, order, "error", cause, traceback.format_exc())
+        kind: Kind = "memory" if _is_out_of_memory(error) else "error"
+        return Failure.record(store, order, kind, cause, traceback.format_exc())
+    if not isinstance(outcome, Suspended):
+        artifact_path(store, order.spec.run_id, "state").unlink(missing_ok=True)
+    return outcome
+
+
+def _already_stored(order: Order, store: Store) -> Summary | None:
+    """Another launch may have finished it, or a worker that was lost before it could say so."""
+    run_id = order.spec.run_id
+    if all(artifact_path(store, run_id, kind).exists() for kind in order.keep):
+        return read_summary(store, run_id)
+    return None
+
+
+def _train(order: Order, place: Workplace, on_epoch: OnEpoch) -> Summary:
+    spec, store, bar = order.spec, place.store, dict(order.bar)
+    last_save = time.monotonic()
+
+    def between_epochs(training: Training) -> None:
+        nonlocal last_save
+        if training.best_score < bar.get(training.epoch, 0):
+            raise _Halt(Pruned(rises(training.scores), training.epoch, training.seconds))
+        if on_epoch(training.epoch):
+            write_artifact(store, spec.run_id, "state", training.state())
+            raise _Halt(Suspended(training.epoch))
+        if time.monotonic() - last_save >= place.seconds_between_saves:
+            with suppress(HpcgnnError):  # a disk too full for the state may still hold the row
+                write_artifact(store, spec.run_id, "state", training.state())
+            last_save = time.monotonic()
+
+    result = fit(
+        _load_once(place.data, spec.dataset),
+        spec.model,
+        spec.settings,
+        spec.seed,
+        device=torch.device("cuda" if place.has_gpu else "cpu"),
+        keep=order.keep,
+        state=read_artifact(store, spec.run_id, "state"),
+        between_epochs=between_epochs,
+    )
+    try:
+        for kind, arrays in result.artifacts.items():
+            write_artifact(store, spec.run_id, kind, arrays)
+    finally:
+        write_run(store, spec, result)
     return result.summary
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # torch's CPU allocator raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
+        error
+    )

@@ -1,6 +1,8 @@
 """Helpers for tests that use a mirror, the command line or a store."""
 
 import os
+import re
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,9 +13,11 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import polars as pl
+import psutil
+import pytest
 
 from hpcgnn import api
-from hpcgnn.api.training import _carry_out
+from hpcgnn.api.training import carry_out
 from hpcgnn.sweep.events import ignore
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
@@ -29,6 +33,32 @@ def can_seal():
         return subprocess.run([*_LOOPBACK_ONLY, "true"], capture_output=True).returncode == 0
     except FileNotFoundError:
         return False
+
+
+def needs(*programs, namespaces=False):
+    """CI provides these, so there a lack of one is a failure."""
+    lacking = [program for program in programs if not shutil.which(program)]
+    lacking += ["the right to make namespaces"] if namespaces and not can_seal() else []
+    reason = f"needs {', '.join(lacking)}"
+    return pytest.mark.skipif(bool(lacking) and not os.environ.get("CI"), reason=reason)
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def run_files(folder="results"):
+    return {path: path.stat().st_mtime_ns for path in Path(folder, "runs").glob("*")}
+
+
+def addresses_in(trace):
+    """Those that strace saw in use. Ray finds free ports by binding port 0, and never listens."""
+    used = "\n".join(line for line in trace.splitlines() if "port=htons(0)" not in line)
+    found = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', used)
+    return {address.removeprefix("::ffff:") for address in found}
 
 
 def start(*arguments, under=(), program=(sys.executable, "-m", "hpcgnn"), env=None, sealed=True):
@@ -68,7 +98,7 @@ def wait_for(condition, seconds=120):
 def launch_here(grid_text, on_event=ignore, **options):
     """A launch in this process, one run at a time: all of it but Ray."""
     Path("grid.toml").write_text(grid_text)
-    return _carry_out(api.plan("grid.toml", **options), on_event, on_ray=False)
+    return carry_out(api.plan("grid.toml", **options), on_event, None)
 
 
 def stored_runs(folder="results"):

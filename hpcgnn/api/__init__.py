@@ -2,10 +2,13 @@
 
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
 from hpcgnn.api.results import Report, Status, export_studies, report, status, tables
+from hpcgnn.api.slurm import submission, submit
 from hpcgnn.api.training import Launch, launch, plan, train
+from hpcgnn.cluster.slurm import Allocation
 from hpcgnn.errors import HpcgnnError
 
 __all__ = [
+    "Allocation",
     "HpcgnnError",
     "Launch",
     "Report",
@@ -18,6 +21,8 @@ __all__ = [
     "plan",
     "report",
     "status",
+    "submission",
+    "submit",
     "tables",
     "train",
 ]

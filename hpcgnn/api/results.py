@@ -3,13 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcgnn.cluster.slurm import queue_state
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.report.document import Report, build_report, save_report
 from hpcgnn.store.contents import Contents, required_plans
+from hpcgnn.store.jobs import JobRecord, read_jobs
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import Plan
 from hpcgnn.store.studies import read_studies
 from hpcgnn.sweep.events import Notice, OnEvent, ignore
+
+_LATEST_JOBS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,13 +21,16 @@ class Status:
     plans: list[Plan]
     contents: Contents
     damaged: list[Path]
+    jobs: list[tuple[JobRecord, str | None]]
+    """The latest Slurm jobs, each with Slurm's word on it if there is one."""
 
 
 def status(out: Path | str = "results") -> Status:
     store = Store.at(out)
     plans = required_plans(store)
     contents = Contents.of(store, plans)
-    return Status(plans=plans, contents=contents, damaged=sorted(store.damaged))
+    jobs = [(job, queue_state(job.job_id)) for job in read_jobs(store)[-_LATEST_JOBS:]]
+    return Status(plans=plans, contents=contents, damaged=sorted(store.damaged), jobs=jobs)
 
 
 def export_studies(out: Path | str = "results", *, to: Path | str) -> int:

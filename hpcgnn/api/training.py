@@ -1,12 +1,14 @@
 """Planning and training: one run here, or a grid on Ray."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hpcgnn.api.datasets import fetch_datasets
 from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.starts import Existing, Local, Start
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.report.collect import RUN_COLUMNS, collect
@@ -17,6 +19,7 @@ from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.runs import read_runs
+from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.sweep.expand import Selection, Work, expand
 from hpcgnn.sweep.grid import Grid, load_grid
@@ -34,6 +37,11 @@ class Launch:
     store: Store
     contents: Contents
     retry_failed: bool
+    options: list[str]
+    """The same launch on a command line."""
+
+    def refreshed(self) -> Self:
+        return replace(self, contents=Contents.of(self.store, [self.work.plan], RUN_COLUMNS))
 
     @property
     def to_train(self) -> list[RunSpec]:
@@ -100,15 +108,28 @@ def plan(
 ) -> Launch:
     """Check and expand a grid. Nothing is downloaded, and nothing is written to the store."""
     selection = Selection(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
-    grid = grid if isinstance(grid, Grid) else load_grid(grid)
-    work, store = expand(grid, selection, DataCache.default().find), Store.at(out)
+    loaded = grid if isinstance(grid, Grid) else load_grid(grid)
+    work, store = expand(loaded, selection, DataCache.default().find), Store.at(out)
+    options = [f"--grid={grid.name if isinstance(grid, Grid) else grid}", *selection.options()]
+    options += [f"--out={store.root}", *["--retry-failed"] * retry_failed]
     contents = Contents.of(store, [work.plan], RUN_COLUMNS)
-    return Launch(work=work, store=store, contents=contents, retry_failed=retry_failed)
+    return Launch(
+        work=work, store=store, contents=contents, retry_failed=retry_failed, options=options
+    )
 
 
-def launch(planned: Launch, *, on_event: OnEvent = ignore, verbose: bool = False) -> Launch:
-    """Train what is missing on a local Ray, and return how things stand afterwards."""
-    return _carry_out(planned, on_event, on_ray=True, verbose=verbose)
+def launch(
+    planned: Launch,
+    *,
+    address: str | None = None,
+    on_event: OnEvent = ignore,
+    verbose: bool = False,
+) -> Launch:
+    """Train what is missing, on a local Ray or the one at `address`, and say how things stand."""
+    if address is not None and not re.fullmatch(r"[^/\s]+:\d+", address):
+        raise HpcgnnError(f"The address of a Ray cluster is HOST:PORT, not {address!r}.")
+    start = Existing(address=address) if address else Local(machine=Machine.detect())
+    return carry_out(planned, on_event, start, verbose=verbose)
 
 
 def train(
@@ -126,17 +147,16 @@ def train(
     planned = plan(grid, settings=settings, out=out, retry_failed=retry_failed)
     if planned.is_complete:
         on_event(Notice("This run is already in the store."))
-    ended = _carry_out(planned, on_event, on_ray=False)
+    ended = carry_out(planned, on_event, None)
     for failure in ended.contents.failures.values():
         hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
         raise HpcgnnError(f"{failure}.{hint}")
     return read_runs(ended.store, among=ended.work.runs).row(0, named=True)
 
 
-def _carry_out(
-    planned: Launch, on_event: OnEvent, *, on_ray: bool, verbose: bool = False
-) -> Launch:
-    store, work, machine = planned.store, planned.work, Machine.detect()
+def prepare(planned: Launch, on_event: OnEvent) -> Runner | None:
+    """Fetch the data and write the plan. Returns what there is to do, if anything."""
+    store, work = planned.store, planned.work
     embeddings: frozenset[Artifact] = frozenset(["embeddings"])
     orders = [
         Order(spec, embeddings) if spec.run_id in work.pictured else Order(spec)
@@ -146,14 +166,23 @@ def _carry_out(
     for spec in planned.to_picture if planned.is_complete else ():
         on_event(Notice(f"{spec} is trained again, for the embeddings that the report shows."))
         orders.append(Order(spec, embeddings))
-    runs = [*(order.spec for order in orders), *(study.typical_run for study in planned.to_search)]
-    if (threads := max((run.settings.threads or 1 for run in runs), default=1)) > machine.cpus:
-        raise HpcgnnError(f"threads={threads}, but only {machine.cpus} cores can be used here.")
-    fetch_datasets(dict.fromkeys(run.dataset.name for run in runs), on_event=on_event)
+    runner = Runner(
+        orders=orders,
+        studies=planned.to_search,
+        at_once=len(work.runs) + sum(study.search.parallel for study in work.studies.values()),
+        place=Workplace(store, DataCache.default()),
+    )
+    fetch_datasets((dataset.name for dataset in runner.datasets), on_event=on_event)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
     write_plan(store, work.plan)
+    return runner if runner.datasets else None
 
+
+def carry_out(
+    planned: Launch, on_event: OnEvent, start: Start | None, *, verbose: bool = False
+) -> Launch:
+    """Train on the Ray that `start` gives, or else in this process."""
     # A failure that could not be written, as on a full disk, is still reported.
     heard: dict[str, Failure] = {}
 
@@ -162,21 +191,12 @@ def _carry_out(
             heard[event.outcome.run_id] = event.outcome
         on_event(event)
 
-    # Threads follow from all that was asked for, not what is left, so a resume rounds the same.
-    at_once = len(work.runs) + sum(study.search.parallel for study in work.studies.values())
-    runner = Runner(
-        orders=orders,
-        studies=planned.to_search,
-        machine=machine,
-        threads=machine.threads_for(at_once),
-        store=store,
-        data=DataCache.default(),
-    )
-    if runs and on_ray:
-        runner.on_ray(listen, verbose=verbose)
-    elif runs:
+    runner = prepare(planned, on_event)
+    if runner and start:
+        runner.on_ray(start, listen, verbose=verbose)
+    elif runner:
         runner.in_this_process(listen)
-    contents = Contents.of(store, [work.plan], RUN_COLUMNS)
-    unfinished = work.runs.keys() - contents.finished
-    contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
-    return replace(planned, contents=contents)
+    ended = planned.refreshed()
+    unfinished = planned.work.runs.keys() - ended.contents.finished
+    ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
+    return ended

@@ -26,6 +26,14 @@ def _root(version: bool = typer.Option(False, "--version", help="Show the versio
         raise typer.Exit
 
 
+@app.command(hidden=True)
+def node() -> None:
+    """Be one node of a Slurm job. The batch script runs this."""
+    from hpcgnn.cluster.allocation import serve_as_node
+
+    serve_as_node()
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from hpcgnn.store.failures import Failure
 from hpcgnn.sweep.events import Downloading, Ended, Event, Notice, Progress
-from hpcgnn.train.order import Pruned
+from hpcgnn.train.order import Pruned, Suspended
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 _MOST_RUNS_SHOWN = 12
@@ -112,6 +112,8 @@ def duration(seconds: float) -> str:
 def _ending(event: Ended) -> str:
     if isinstance(outcome := event.outcome, Failure):
         return str(outcome)
+    if isinstance(outcome, Suspended):
+        return f"{event.run}: saved at epoch {outcome.epochs_run}"
     if isinstance(outcome, Pruned):
         return f"{event.run}: pruned at epoch {outcome.epochs_run}"
     return (

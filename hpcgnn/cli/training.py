@@ -1,6 +1,6 @@
 """`hpcgnn launch` and `hpcgnn train`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -13,6 +13,11 @@ from hpcgnn.cli.options import (
     parse_seeds,
     parse_settings,
 )
+from hpcgnn.errors import HpcgnnError
+
+
+def _for_slurm(text: str, *names: str, **details: Any) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel="Slurm", **details)
 
 
 def launch(
@@ -36,12 +41,42 @@ def launch(
     ] = False,
     retry_failed: RetryFailed = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Ray's own output.")] = False,
+    address: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Join a Ray cluster that is running.")
+    ] = None,
+    slurm: Annotated[bool, _for_slurm("Submit the launch as a Slurm job.", "--slurm")] = False,
+    nodes: Annotated[int | None, _for_slurm("Nodes.", metavar="N", min=1)] = None,
+    gpus: Annotated[int | None, _for_slurm("GPUs on each node.", metavar="N", min=0)] = None,
+    cpus: Annotated[int | None, _for_slurm("Cores on each node.", metavar="N", min=1)] = None,
+    memory: Annotated[str | None, _for_slurm("Memory on each node.", metavar="64G")] = None,
+    time: Annotated[str | None, _for_slurm("The limit of each turn.", metavar="H:MM:SS")] = None,
+    partition: Annotated[str | None, _for_slurm("The partition.", metavar="NAME")] = None,
+    account: Annotated[str | None, _for_slurm("The account to charge.", metavar="NAME")] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        _for_slurm("One more option, as in --sbatch=--qos=long.", metavar="OPTION"),
+    ] = None,
+    in_job: Annotated[bool, typer.Option("--in-job", hidden=True)] = False,
 ) -> None:
     """Train every run of a grid that the results folder lacks."""
     from hpcgnn import api
-    from hpcgnn.cli import views
-    from hpcgnn.cli.progress import showing_progress
+    from hpcgnn.cli import launching
 
+    invite = launching.keep_stdout_for_nodes() if in_job else None
+    allocation = api.Allocation(
+        nodes=nodes,
+        gpus=gpus,
+        cpus=cpus,
+        memory=memory,
+        time=time,
+        partition=partition,
+        account=account,
+        extra=tuple(sbatch or ()),
+    )
+    if slurm + in_job + (address is not None) > 1:
+        raise HpcgnnError("Choose one of --slurm, --address and the batch script.")
+    if allocation != api.Allocation() and not slurm:
+        raise HpcgnnError("Options such as --nodes and --gpus describe a Slurm job. Add --slurm.")
     planned = api.plan(
         grid,
         datasets=parse_names(datasets, "--datasets"),
@@ -52,14 +87,13 @@ def launch(
         retry_failed=retry_failed,
     )
     if dry_run:
-        views.show_dry_run(planned)
-        return
-    with showing_progress() as display:
-        display.say(views.outlook(planned))
-        ended = api.launch(planned, on_event=display, verbose=verbose)
-    views.show_ending(ended)
-    if not ended.is_complete:
-        raise typer.Exit(1)
+        launching.dry_run(planned, allocation if slurm else None)
+    elif slurm:
+        launching.submit(planned, allocation)
+    elif invite:
+        launching.in_job(planned, invite, verbose=verbose)
+    else:
+        launching.here(planned, address, verbose=verbose)
 
 
 def train(

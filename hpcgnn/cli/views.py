@@ -103,6 +103,9 @@ def show_status(status: Status) -> None:
     _show_studies(status.plans, status.contents)
     _show_failures(status.contents.failures.values())
     _show_damaged(status.damaged)
+    for job, state in status.jobs:
+        slurm = f"{state}; " if state else ""
+        print(f"Slurm job {job.job_id}: {slurm}last noted as: {job.last_word}. Log: {job.log}")
     total = status.contents.tally(run_id for plan in status.plans for run_id in plan.run_ids)
     if any(total):
         print(f"Runs in all: {total.done} done, {total.failed} failed, {total.missing} missing.")
@@ -159,7 +162,7 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
                     f"{choice.model} {describe_settings(shape)}" if choice else "",
                     f"{study.spent(budget)}/{budget}",
                     str(sum(trial.state == "pruned" for trial in trials)),
-                    str(sum(trial.state in ("diverged", "lost") for trial in trials)),
+                    str(sum(trial.state in ("diverged", "lost", "memory") for trial in trials)),
                     f"{complete[0].score:.1%}" if complete else "",
                 ]
             )

@@ -1,5 +1,6 @@
 """The cores, memory and GPUs that this process may really use."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,6 +18,8 @@ class Machine:
     memory: int
     """Bytes that are free for the launch."""
     gpus: int = 0
+    name: str = "this machine"
+    address: str = "127.0.0.1"
 
     @property
     def slots(self) -> int:
@@ -33,11 +36,22 @@ class Machine:
         cpus = len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1
         quotas = (quota // period for quota, period in _cgroup_limits("cpu.max"))
         ceilings = (ceiling for (ceiling,) in _cgroup_limits("memory.max"))
+        # Not every Slurm confines a job to what it was given.
+        allocated_cpus = _slurm_number("SLURM_CPUS_ON_NODE") or cpus
+        megabytes = _slurm_number("SLURM_MEM_PER_NODE") or (
+            _slurm_number("SLURM_MEM_PER_CPU") * allocated_cpus
+        )
+        available = psutil.virtual_memory().available
         return cls(
-            cpus=max(1, min([cpus, *quotas])),
-            memory=min([psutil.virtual_memory().available, *ceilings]),
+            cpus=max(1, min([cpus, allocated_cpus, *quotas])),
+            memory=min([available, megabytes << 20 or available, *ceilings]),
             gpus=_count_gpus(),
         )
+
+
+def _slurm_number(name: str) -> int:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else 0
 
 
 def _cgroup_limits(name: str) -> Iterator[list[int]]:
@@ -53,7 +67,8 @@ def _cgroup_limits(name: str) -> Iterator[list[int]]:
 
 
 def _count_gpus() -> int:
-    if version("torch").endswith("+cpu"):
+    has_none_allocated = "SLURM_JOB_ID" in os.environ and "CUDA_VISIBLE_DEVICES" not in os.environ
+    if has_none_allocated or version("torch").endswith("+cpu"):
         return 0
     import torch  # a second that a CPU build need not spend
 

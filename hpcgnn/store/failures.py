@@ -8,10 +8,10 @@ from typing import Literal, Self
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.layout import Store
-from hpcgnn.train.order import Order, Pruned
+from hpcgnn.train.order import Order, Pruned, Suspended
 from hpcgnn.train.result import Summary
 
-Kind = Literal["diverged", "error", "lost"]
+Kind = Literal["diverged", "error", "lost", "memory"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +38,11 @@ class Failure:
         return failure
 
     def __str__(self) -> str:
-        verb = {"diverged": "diverged", "error": "failed", "lost": "lost its worker"}[self.kind]
-        return f"{self.run} {verb}: {self.cause}"
+        verbs = {"error": "failed", "lost": "lost its worker", "memory": "ran out of memory"}
+        return f"{self.run} {verbs.get(self.kind, self.kind)}: {self.cause}"
 
 
-Outcome = Summary | Pruned | Failure
+Outcome = Summary | Pruned | Suspended | Failure
 
 
 def latest_failures(store: Store) -> dict[str, Failure]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
@@ -29,6 +29,14 @@ class Store:
             raise HpcgnnError(f"{root} is a file, and a store is a folder.")
         return cls(root)
 
+    @property
+    def scratch(self) -> Path:
+        return self.root / "tmp"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
     def run_path(self, run_id: str) -> Path:
         return self.root / "runs" / f"{run_id}.parquet"
 
@@ -39,10 +47,12 @@ class Store:
         return {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")}
 
     def writing(self, path: Path, *, replace: bool = True) -> AbstractContextManager[BinaryIO]:
-        return atomic_write(path, scratch=self.root / "tmp", replace=replace)
+        return atomic_write(path, scratch=self.scratch, replace=replace)
 
-    def write_record(self, folder: str, name: str, content: dict[str, Any]) -> None:
-        with self.writing(self.root / folder / f"{name}.json") as file:
+    def write_record(
+        self, folder: str, name: str, content: dict[str, Any], *, replace: bool = True
+    ) -> None:
+        with self.writing(self.root / folder / f"{name}.json", replace=replace) as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | content).encode())
 
     def read_records(
@@ -68,5 +78,6 @@ class Store:
             path = self.damaged.pop()
             target = self.root / "damaged" / path.name
             target.parent.mkdir(exist_ok=True)
-            moved.append(path.replace(target))
+            with suppress(FileNotFoundError):  # another launch was quicker
+                moved.append(path.replace(target))
         return moved

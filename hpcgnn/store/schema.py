@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from hpcgnn import __version__
 from hpcgnn.store.layout import FORMAT_VERSION, Store
 from hpcgnn.train.metrics import Scores
-from hpcgnn.train.result import Result
+from hpcgnn.train.result import Result, Summary
 from hpcgnn.train.spec import ENSEMBLE, RunSpec, settings_in_use
 
 _CURVE = pa.list_(pa.float32())
@@ -109,6 +109,15 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
         "precision_used": result.precision,
     }
     _write(store, row, result.predictions)
+
+
+def read_summary(store: Store, run_id: str) -> Summary | None:
+    """None unless the run is in the store, and whole."""
+    try:
+        with store.run_path(run_id).open("rb") as file:
+            return Summary(**pq.ParquetFile(file).read(list(Summary._fields)).to_pylist()[0])
+    except (OSError, pa.ArrowException):
+        return None
 
 
 def write_ensemble(

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from hpcgnn.store.layout import Store
 from hpcgnn.train.order import Steps
 
-State = Literal["asked", "complete", "pruned", "diverged", "lost", "repeat"]
+State = Literal["asked", "complete", "pruned", "diverged", "lost", "memory", "repeat"]
 """`asked` is running or was interrupted. `repeat` means that the space had nothing new left."""
 
 

@@ -11,7 +11,7 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.plans import Cell, Plan, Role, SearchCell
 from hpcgnn.sweep.grid import Experiment, Grid, checked_with_trials
 from hpcgnn.sweep.search import Search, StudySpec
-from hpcgnn.train.settings import NOISE_KINDS, science
+from hpcgnn.train.settings import NOISE_KINDS, science, written
 from hpcgnn.train.spec import RunSpec, check_model
 
 MOST_RUNS = 100_000
@@ -25,6 +25,13 @@ class Selection:
     models: Sequence[str] | None = None
     seeds: Sequence[int] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def options(self) -> list[str]:
+        lists = {"datasets": self.datasets, "models": self.models, "seeds": self.seeds}
+        return [
+            *(f"--{name}={','.join(map(str, values))}" for name, values in lists.items() if values),
+            *(f"--set={name}={written(value)}" for name, value in self.settings.items()),
+        ]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,25 @@
 """Working through a schedule, on Ray or in this process."""
 
-from dataclasses import dataclass
+import threading
+import time
+import uuid
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
-from hpcgnn.cluster.local import run_on_local_ray
+from hpcgnn import __version__
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.data.cache import DataCache
-from hpcgnn.store.layout import Store
+from hpcgnn.cluster.starts import Local, Start
+from hpcgnn.cluster.supervisor import RayFailed, Send, run_with_ray
+from hpcgnn.data.info import Dataset
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.events import OnEvent
 from hpcgnn.sweep.schedule import Schedule
 from hpcgnn.sweep.search import StudySpec
 from hpcgnn.train.order import Order
+
+_SECONDS_FOR_A_NETWORK_DISK = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,33 +28,73 @@ class Runner:
 
     orders: list[Order]
     studies: list[StudySpec]
-    machine: Machine
-    threads: int
-    store: Store
-    data: DataCache
+    at_once: int
+    place: Workplace
 
-    def on_ray(self, on_event: OnEvent, *, verbose: bool) -> None:
-        run_on_local_ray(self._drive, self.machine, on_event, verbose=verbose)
+    @property
+    def datasets(self) -> list[Dataset]:
+        specs = [order.spec.dataset for order in self.orders]
+        return list(dict.fromkeys(specs + [study.dataset for study in self.studies]))
+
+    def on_ray(self, start: Start, on_message: Send, *, verbose: bool) -> None:
+        shared = None if isinstance(start, Local) else self.place.store.scratch / uuid.uuid4().hex
+        try:
+            job, scratch = partial(self._drive, shared), [shared] if shared else []
+            run_with_ray(start, job, on_message, verbose=verbose, scratch=scratch)
+        except RayFailed as error:
+            log = self.place.store.logs / f"ray-{time.strftime('%Y%m%d-%H%M%S')}.log"
+            with self.place.store.writing(log) as file:
+                file.write(error.log.encode())
+            raise HpcgnnError(f"{error} Finished runs are kept. Its log is {log}") from error
 
     def in_this_process(self, on_event: OnEvent) -> None:
         from hpcgnn.execute import execute
 
-        schedule = self.schedule(on_event)
+        machine = Machine.detect()
+        schedule = self.schedule([machine], on_event)
+        place = replace(self.place, has_gpu=machine.gpus > 0)
         while job := schedule.take():
             on_epoch = partial(schedule.advance, job)
-            schedule.end(job, execute(job.order, self.store, self.data, on_epoch))
+            schedule.end(job, execute(job.order, place, on_epoch))
 
-    def schedule(self, on_event: OnEvent) -> Schedule:
+    def schedule(self, machines: list[Machine], on_event: OnEvent) -> Schedule:
         studies = []
         if self.studies:
             from hpcgnn.sweep.study import Study
 
-            studies = [Study(spec, self.store, self.data) for spec in self.studies]
+            studies = [Study(spec, self.place.store, self.place.data) for spec in self.studies]
         return Schedule(
-            self.orders, studies, machine=self.machine, threads=self.threads, on_event=on_event
+            self.orders, studies, machines=machines, at_once=self.at_once, on_event=on_event
         )
 
-    def _drive(self, on_event: OnEvent) -> None:
+    def _drive(self, shared: Path | None, on_event: OnEvent, stop: threading.Event) -> None:
+        from hpcgnn.cluster.nodes import check_each, live_machines
         from hpcgnn.sweep.driver import drive
 
-        drive(self.schedule(on_event), self.store, self.data)
+        if not (machines := live_machines()):
+            raise HpcgnnError("No node of the Ray cluster offers a CPU.")
+        if shared:
+            shared.mkdir(parents=True)
+            check = partial(_node_fault, shared, self.place, self.datasets, __version__)
+            check_each(machines, check)
+        drive(self.schedule(machines, on_event), self.place, shared or Path.cwd(), stop)
+
+
+def _node_fault(
+    marker: Path, place: Workplace, datasets: list[Dataset], version: str
+) -> str | None:
+    """Runs on each node. A folder of the same name on its own disk would swallow the results."""
+    store, data = place.store, place.data
+    if version != __version__:
+        return f"has hpcgnn {__version__}, and the driver has {version}"
+    deadline = time.monotonic() + _SECONDS_FOR_A_NETWORK_DISK
+    while not marker.exists() and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if not marker.exists():
+        return f"cannot see the store {store.root}. Put --out on a file system that all nodes share"
+    if lacking := [dataset.name for dataset in datasets if not data.holds(dataset)]:
+        return (
+            f"cannot see {', '.join(lacking)} in the dataset cache {data.root}. "
+            "Put HPCGNN_DATA on a file system that all nodes share"
+        )
+    return None

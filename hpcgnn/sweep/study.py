@@ -26,7 +26,7 @@ class Study:
         self.spec, self.budget = spec, spec.search.trials
         self.is_over = False
         self._store, self._data = store, data
-        self._lock = FileLock(store.root / "tmp" / f"{spec.study_id}.lock", blocking=False)
+        self._lock = FileLock(store.scratch / f"{spec.study_id}.lock", blocking=False)
         self._first: list[Trial] = []
         wanted: dict[Artifact, int] = {
             "probabilities": spec.search.ensemble,
@@ -49,6 +49,7 @@ class Study:
         if self.trials_left:
             return None
         lacking = self._conclude()
+        self._store.set_damaged_aside()
         return next((Order(run, self._keep) for run in lacking if run.run_id not in busy), None)
 
     def tell(self, order: Order, outcome: Outcome) -> None:
@@ -66,7 +67,7 @@ class Study:
             write_study(self._store, self.record)
         else:
             # A fault such as a full disk says nothing of the trial, and would eat the budget.
-            self._close()
+            self.close()
 
     def _read(self) -> StudyRecord:
         study_id = self.spec.study_id
@@ -87,7 +88,7 @@ class Study:
                 trial.state = "asked"
         return True
 
-    def _close(self) -> None:
+    def close(self) -> None:
         self.is_over = True
         self._lock.release()
 
@@ -156,5 +157,5 @@ class Study:
         }
         for run_id, kind in product({trial.run_id for trial in complete} - needed, self._keep):
             artifact_path(self._store, run_id, kind).unlink(missing_ok=True)
-        self._close()
+        self.close()
         return []

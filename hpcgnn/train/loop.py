@@ -2,11 +2,10 @@
 
 import math
 import time
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.train.hardware import default_device, describe, tuned_process
@@ -16,8 +15,76 @@ from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 
-OnEpoch = Callable[[int, float], None]
-"""Takes the epochs done and the best validation score so far."""
+State = Mapping[str, np.ndarray]
+
+
+class Training:
+    """A run between two epochs."""
+
+    def __init__(self, trainer: Trainer, settings: Settings) -> None:
+        self.trainer, self._settings = trainer, settings
+        self.curves: dict[str, list[float]] = {}
+        self.best_epoch, self.seconds = 0, 0.0
+        self.precisions = {trainer.precision}
+        self._weights = trainer.model.state_dict()
+        self.best_weights = {name: value.clone() for name, value in self._weights.items()}
+
+    @property
+    def scores(self) -> list[float]:
+        """The validation score of each epoch so far."""
+        return self.curves.get(f"val_{self._settings.objective}", [])
+
+    @property
+    def epoch(self) -> int:
+        return len(self.scores)
+
+    @property
+    def best_score(self) -> float:
+        return self.scores[self.best_epoch - 1] if self.best_epoch else -math.inf
+
+    @property
+    def is_finished(self) -> bool:
+        patience = self._settings.patience or math.inf
+        return self.epoch >= self._settings.epochs or self.epoch - self.best_epoch >= patience
+
+    def step(self) -> None:
+        started = time.perf_counter()
+        points = self.trainer.epoch()
+        for name in ("train_loss", "val_loss"):
+            if not math.isfinite(points[name]):
+                raise Diverged(f"{name} became {points[name]} at epoch {self.epoch + 1}")
+        for name, value in points.items():
+            self.curves.setdefault(name, []).append(value)
+        if self.scores[-1] > self.best_score:
+            self.best_epoch = self.epoch
+            for name, weight in self._weights.items():
+                self.best_weights[name].copy_(weight)
+        self.seconds += time.perf_counter() - started
+
+    def state(self) -> State:
+        """All that it takes to go on exactly. Dropout needs nothing: the epoch keys it."""
+        return {
+            **{name: tensor.cpu().numpy() for name, tensor in self._tensors().items()},
+            **{f"curve/{name}": np.array(points) for name, points in self.curves.items()},
+            "seconds": np.array(self.seconds),
+            "precisions": np.array(sorted(self.precisions)),
+        }
+
+    def restore(self, state: State) -> None:
+        for name, tensor in self._tensors().items():
+            tensor.copy_(torch.from_numpy(state[name]))
+        self.curves = {
+            name.removeprefix("curve/"): points.tolist()
+            for name, points in state.items()
+            if name.startswith("curve/")
+        }
+        self.best_epoch, self.seconds = int(np.argmax(self.scores)) + 1, float(state["seconds"])
+        self.precisions.update(state["precisions"].tolist())
+        self.trainer.context.epoch = self.epoch
+
+    def _tensors(self) -> dict[str, torch.Tensor]:
+        groups = {"now": self._weights, "best": self.best_weights, "adam": self.trainer.moments()}
+        return {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
 
 
 def fit(
@@ -28,57 +95,41 @@ def fit(
     *,
     device: torch.device | None = None,
     keep: Collection[Artifact] = (),
-    on_epoch: OnEpoch | None = None,
+    state: State | None = None,
+    between_epochs: Callable[[Training], None] | None = None,
 ) -> Result:
-    """Train one model on one graph, on the GPU if there is one."""
+    """Train one model on one graph, on the GPU if there is one, from `state` if it is given."""
     with tuned_process(settings.threads):
         trainer = Trainer(graph, model, settings, seed, device or default_device())
-        result = _run(trainer, settings, on_epoch)
+        training = Training(trainer, settings)
+        if state:
+            training.restore(state)
+        while not training.is_finished:
+            training.step()
+            if between_epochs and not training.is_finished:
+                between_epochs(training)
+
+        last_test = trainer.task.scores(trainer.predict())["test"]
+        trainer.load(training.best_weights)
+        predictions = trainer.predict()
+        artifacts: dict[Artifact, dict[str, np.ndarray]] = {}
         if "probabilities" in keep:
-            result.artifacts["probabilities"] = {"probabilities": trainer.probabilities()}
+            artifacts["probabilities"] = {"probabilities": trainer.probabilities()}
         if "embeddings" in keep:
-            result.artifacts["embeddings"] = sample_embeddings(
-                trainer.embeddings(), result.predictions, graph, trainer.task.split.test, seed
+            artifacts["embeddings"] = sample_embeddings(
+                trainer.embeddings(), predictions, graph, trainer.task.split.test, seed
             )
-        return result
-
-
-def _run(trainer: Trainer, settings: Settings, on_epoch: OnEpoch | None) -> Result:
-    started = time.perf_counter()
-    curves: dict[str, list[float]] = defaultdict(list)
-    best_score, best_epoch = -math.inf, 0
-    weights = trainer.model.state_dict()
-    best_weights: dict[str, Tensor] = {name: value.clone() for name, value in weights.items()}
-    for epoch in range(1, settings.epochs + 1):
-        points = trainer.epoch()
-        for name in ("train_loss", "val_loss"):
-            if not math.isfinite(points[name]):
-                raise Diverged(f"{name} became {points[name]} at epoch {epoch}")
-        for name, value in points.items():
-            curves[name].append(value)
-        if (val_score := points[f"val_{settings.objective}"]) > best_score:
-            best_score, best_epoch = val_score, epoch
-            for name, value in weights.items():
-                best_weights[name].copy_(value)
-        if on_epoch:
-            on_epoch(epoch, best_score)
-        if settings.patience is not None and epoch - best_epoch >= settings.patience:
-            break
-
-    last_test = trainer.task.scores(trainer.predict())["test"]
-    trainer.load(best_weights)
-    predictions = trainer.predict()
-    return Result(
-        **trainer.task.scores(predictions),
-        last_test_accuracy=last_test.accuracy,
-        predictions=predictions,
-        curves=dict(curves),
-        artifacts={},
-        best_epoch=best_epoch,
-        epochs_run=epoch,
-        train_seconds=time.perf_counter() - started,
-        parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
-        device=describe(trainer.context.device),
-        precision=trainer.precision,
-        threads=torch.get_num_threads(),
-    )
+        return Result(
+            **trainer.task.scores(predictions),
+            last_test_accuracy=last_test.accuracy,
+            predictions=predictions,
+            curves=training.curves,
+            artifacts=artifacts,
+            best_epoch=training.best_epoch,
+            epochs_run=training.epoch,
+            train_seconds=training.seconds,
+            parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
+            device=describe(trainer.context.device),
+            precision="+".join(sorted(training.precisions)),
+            threads=torch.get_num_threads(),
+        )

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from hpcgnn.train.spec import RunSpec
 
-Artifact = Literal["probabilities", "embeddings"]
+Artifact = Literal["probabilities", "embeddings", "state"]
 
 Steps = list[tuple[int, float]]
 """A score that never falls, as the epochs at which it rises and its new values."""
@@ -41,3 +41,9 @@ class Pruned(NamedTuple):
     steps: Steps
     epochs_run: int
     train_seconds: float
+
+
+class Suspended(NamedTuple):
+    """Its state is saved, and the next launch goes on from there."""
+
+    epochs_run: int

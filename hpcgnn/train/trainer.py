@@ -105,6 +105,17 @@ class Trainer:
         self.model.eval()
         return dense(self._encode()) if self.model.encoder.convs else self.logits()
 
+    def moments(self) -> dict[str, Tensor]:
+        """Adam's own tensors, to read or to fill. Before the first step they are made here."""
+        moments: dict[str, Tensor] = {}
+        for name, parameter in self.model.named_parameters():
+            state = self.optimizer.state[parameter]
+            if not state:
+                state["step"] = torch.zeros((), device=parameter.device)
+                state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
+            moments |= {f"{name}/{key}": tensor for key, tensor in state.items()}
+        return moments
+
     def load(self, weights: dict[str, Tensor]) -> None:
         self._encoded = None
         self.model.load_state_dict(weights)

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,7 @@ CHECKOUT = Path(__file__).parents[2]
 
 def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
     source = tmp_path / "source"
-    for name in ("hpcgnn", "tuning"):
+    for name in ("hpcgnn", "slurm", "tuning"):
         shutil.copytree(CHECKOUT / name, source / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(CHECKOUT / name, source)
@@ -31,6 +32,12 @@ def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
     program = [tmp_path / "env/bin/hpcgnn"]
     hpcgnn("launch", "--grid", "demo", "--out", "my [results]", program=program)
     assert "Table 1" in hpcgnn("report", "my [results]", program=program).stdout
+    command = hpcgnn("launch", "--grid", "demo", "--slurm", "--dry-run", program=program).stdout
+    (script,) = (
+        Path(word) for word in shlex.split(command.splitlines()[-1]) if word.endswith(".sh")
+    )
+    assert script.is_relative_to(packages)
+    assert script.read_text() == (CHECKOUT / "slurm/ray_cluster.sh").read_text()
     Path("my [results]").rename("results")
     assert len(stored_runs()) == 24
     assert stored_runs()["test_accuracy"].min() > 0.4

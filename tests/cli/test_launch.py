@@ -8,22 +8,21 @@ import pytest
 
 from hpcgnn.store.layout import Store
 from hpcgnn.store.studies import read_studies
-from tests.support import BRIEF_OPTIONS, TINY, finish, hpcgnn, start, stored_runs, wait_for
+from tests.support import (
+    BRIEF_OPTIONS,
+    TINY,
+    finish,
+    hpcgnn,
+    is_alive,
+    run_files,
+    start,
+    stored_runs,
+    wait_for,
+)
 from tests.sweep.test_search import SEARCH
 
 LAUNCH = ["launch", "--grid", "paper", "--datasets", TINY, *BRIEF_OPTIONS]
 SLOW_LAUNCH = [*LAUNCH, "--models", "gcn", "--seeds", "0-7", "--set", "epochs=600"]
-
-
-def run_files():
-    return {path: path.stat().st_mtime_ns for path in Path("results/runs").glob("*")}
-
-
-def is_alive(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def test_train_and_launch_give_the_same_numbers_and_share_a_store():
@@ -100,6 +99,9 @@ def test_workers_are_reused_and_a_killed_one_is_replaced():
         (["--set", "epochs"], "--set takes KEY=VALUE"),
         (["--set", "split=gven"], "Did you mean 'given'"),
         (["--seeds", "1,x"], "--seeds takes whole numbers"),
+        (["--nodes", "2"], "Add --slurm"),
+        (["--slurm", "--address", "here:1"], "Choose one of"),
+        (["--address", "auto"], "HOST:PORT"),
         (["--models", ""], "--models is empty"),
         (["--out", sys.executable], "is a file"),
     ],

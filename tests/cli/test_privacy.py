@@ -1,12 +1,10 @@
 import re
-import shutil
 from pathlib import Path
 
 import psutil
-import pytest
 
-from tests.cli.test_launch import SLOW_LAUNCH, is_alive, run_files
-from tests.support import can_seal, finish, start, wait_for
+from tests.cli.test_launch import SLOW_LAUNCH
+from tests.support import addresses_in, finish, is_alive, needs, run_files, start, wait_for
 
 GUARDS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -16,9 +14,7 @@ GUARDS = {
 }
 
 
-@pytest.mark.skipif(
-    not (can_seal() and shutil.which("strace")), reason="needs strace and a network namespace"
-)
+@needs("strace", namespaces=True)
 def test_ray_stays_on_loopback_behind_its_own_token(tmp_path):
     # The test's own guards stay up, spelt differently so that hpcgnn's can be told from them.
     home, long_temp = tmp_path / "home", tmp_path / ("t" * 60)
@@ -47,10 +43,7 @@ def test_ray_stays_on_loopback_behind_its_own_token(tmp_path):
     trace = Path("trace").read_text()
     bootstrap = set(re.findall(r'"([^"]*)/ray_bootstrap_config.yaml", O_RDONLY', trace))
     assert bootstrap == {str(token.parent)}
-    used = [line for line in trace.splitlines() if "port=htons(0)" not in line]
-    addresses = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', "\n".join(used))
-    assert addresses
-    assert set(addresses) <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert addresses_in(trace) - {"::1"} == {"127.0.0.1"}
     assert not any(map(is_alive, family))
     assert not token.parent.exists()
     assert [path.name for path in home.iterdir()] == ["ray_bootstrap_config.yaml"]

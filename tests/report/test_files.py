@@ -1,5 +1,4 @@
 import csv
-import os
 import shutil
 import subprocess
 from dataclasses import replace
@@ -18,7 +17,7 @@ from hpcgnn.report.figures.style import RC
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.sweep.events import Ended
 from tests.report.stores import STUDY, fill
-from tests.support import TINY, launch_here
+from tests.support import TINY, launch_here, needs
 
 NAMES = ["a_b & <i>%", "=1+1", r"[$\bad{x}$|#~^*]"]
 GRID = """
@@ -41,12 +40,6 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.add(data.strip())
-
-
-def needs(*programs):
-    """CI installs them, so there a missing one is a failure."""
-    missing = not all(map(shutil.which, programs)) and not os.environ.get("CI")
-    return pytest.mark.skipif(missing, reason=f"needs {' and '.join(programs)}")
 
 
 def compile_latex(folder):

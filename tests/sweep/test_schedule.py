@@ -22,8 +22,9 @@ def schedule_of(runs, machine, on_event=ignore):
         RunSpec.of(CATALOGUE[dataset].dataset, model, seed, {})
         for seed, (dataset, model) in enumerate(runs)
     ]
-    orders, threads = list(map(Order, specs)), machine.threads_for(len(specs))
-    return Schedule(orders, [], machine=machine, threads=threads, on_event=on_event)
+    machines = machine if isinstance(machine, list) else [machine]
+    orders = list(map(Order, specs))
+    return Schedule(orders, [], machines=machines, at_once=len(specs), on_event=on_event)
 
 
 def test_long_runs_go_first():
@@ -87,3 +88,31 @@ def test_a_lost_run_is_retried_a_few_times_and_last_alone():
 def test_more_threads_than_cores_are_refused():
     with pytest.raises(HpcgnnError, match=r"threads=9999, but only \d+ cores"):
         api.train("generated", "gcn", settings={"threads": 9999})
+
+
+def test_runs_spread_over_machines_and_a_large_one_waits_for_the_large_machine():
+    small, large = (Machine(cpus=2, memory=size * GB, name=f"{size}") for size in (3, 8))
+    schedule = schedule_of([("wikics", "gen")] * 2 + [("cora", "mlp")] * 2, [small, large])
+    placed = [(job.order.spec.model, job.machine) for job in iter(schedule.take, None)]
+    assert placed == [("gen", large), ("mlp", small), ("mlp", small)]
+    assert not schedule.is_stranded
+
+
+def test_a_schedule_without_machines_is_stranded_and_a_stopped_one_is_over():
+    schedule = schedule_of([("cora", "mlp")] * 2, Machine(cpus=1, memory=GB))
+    schedule.end(schedule.take(), DONE)
+    schedule.machines = []
+    assert (schedule.take(), schedule.is_stranded, schedule.is_over) == (None, True, False)
+    schedule.is_stopping = True
+    assert schedule.is_over
+
+
+def test_a_slurm_allocation_bounds_the_machine(monkeypatch):
+    for name, value in {"JOB_ID": "1", "CPUS_ON_NODE": "1", "MEM_PER_CPU": "300"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr("hpcgnn.cluster.machine.version", lambda _: "2.13.0+cu130")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert Machine.detect() == Machine(cpus=1, memory=300 << 20, gpus=0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
+    assert Machine.detect().gpus == 2

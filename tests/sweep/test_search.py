@@ -16,6 +16,7 @@ from hpcgnn.data.splits import random_split
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.studies import Trial
+from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.events import Ended, ignore
 from hpcgnn.sweep.judging import choose
 from hpcgnn.sweep.runner import Runner
@@ -122,14 +123,14 @@ def test_parallel_trials_give_one_study_whatever_ends_first(data):
     def run(cpus, pick):
         planned = api.plan("grid.toml", settings={"trials": 12}, out=f"{cpus}-{pick}")
         machine, store = Machine(cpus=cpus, memory=1 << 40), planned.store
-        schedule = Runner(
-            orders=[], studies=planned.to_search, machine=machine, threads=1, store=store, data=data
-        ).schedule(ignore)
+        place = Workplace(store, data)
+        runner = Runner(orders=[], studies=planned.to_search, at_once=3, place=place)
+        schedule = runner.schedule([machine], ignore)
         running, most = [], 0
         while running := running + list(iter(schedule.take, None)):
             most = max(most, len(running))
             job = running.pop(pick)
-            schedule.end(job, execute.execute(job.order, store, data, ignore))
+            schedule.end(job, execute.execute(job.order, place, ignore))
         assert (schedule.is_over, most) == (True, min(cpus, 3))
         return history(study_of(api.plan("grid.toml", settings={"trials": 12}, out=store.root)))
 

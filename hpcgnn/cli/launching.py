@@ -1,0 +1,71 @@
+"""The four things that `hpcgnn launch` can do with a plan."""
+
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable
+
+import typer
+
+from hpcgnn import api
+from hpcgnn.api.slurm import launch_in_job
+from hpcgnn.cli import views
+from hpcgnn.cli.progress import showing_progress
+from hpcgnn.cluster.starts import Invitation
+
+_REQUEUE = 75
+"""The exit code that the batch script answers with `scontrol requeue`."""
+
+
+def dry_run(planned: api.Launch, allocation: api.Allocation | None) -> None:
+    views.show_dry_run(planned)
+    if allocation:
+        print(shlex.join(api.submission(planned, allocation)))
+
+
+def here(planned: api.Launch, address: str | None, *, verbose: bool) -> None:
+    with showing_progress() as display:
+        display.say(views.outlook(planned))
+        ended = api.launch(planned, address=address, on_event=display, verbose=verbose)
+    _end(ended)
+
+
+def submit(planned: api.Launch, allocation: api.Allocation) -> None:
+    with showing_progress(activity="submitting") as display:
+        display.say(views.outlook(planned))
+        job = api.submit(planned, allocation, on_event=display)
+    if job is None:
+        _end(planned)
+    else:
+        print(f"Submitted Slurm job {job.job_id}. Its log is {job.log}")
+
+
+def keep_stdout_for_nodes() -> Callable[[Invitation], None]:
+    """The script pipes stdout to the nodes, so all that is meant for people goes to stderr."""
+    to_nodes = os.dup(sys.stdout.fileno())
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def invite(invitation: Invitation) -> None:
+        os.write(to_nodes, f"{json.dumps(invitation)}\n".encode())
+
+    return invite
+
+
+def in_job(planned: api.Launch, invite: Callable[[Invitation], None], *, verbose: bool) -> None:
+    # A shell starts its background commands with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with showing_progress() as display:
+        display.say(views.outlook(planned))
+        turn = launch_in_job(planned, invite, on_event=display, verbose=verbose)
+    if turn.wants_requeue:
+        print("Time is running out. The runs in progress are saved, and the job is requeued.")
+        raise typer.Exit(_REQUEUE)
+    _end(turn.ended)
+
+
+def _end(ended: api.Launch) -> None:
+    views.show_ending(ended)
+    if not ended.is_complete:
+        raise typer.Exit(1)

@@ -1,0 +1,51 @@
+"""The process that the supervisor starts: it brings Ray up, runs the job and outlives nobody."""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from hpcgnn.cluster.sandbox import tear_down
+from hpcgnn.cluster.starts import Setup
+from hpcgnn.cluster.supervisor import DONE, STARTED, STOP, Brief
+from hpcgnn.errors import HpcgnnError
+
+
+def main(caller: Connection) -> None:
+    brief: Brief = caller.recv()
+    stop = threading.Event()
+    listener = threading.Thread(target=_listen, args=(caller, stop, brief.folders), daemon=True)
+    listener.start()
+    try:
+        is_alive = brief.start.start(Setup(Path.cwd(), brief.home, brief.verbose, caller.send))
+        caller.send(STARTED)
+        if brief.job:
+            brief.job(caller.send, stop)
+        while is_alive and is_alive():
+            time.sleep(0.5)
+        caller.send(DONE)
+    except HpcgnnError as error:
+        caller.send(error)
+    except Exception:
+        traceback.print_exc()
+        # The fault may be that the caller has gone. The listener then has work to finish.
+        listener.join(timeout=2)
+        os._exit(1)
+    listener.join()
+
+
+def _listen(caller: Connection, stop: threading.Event, folders: list[Path]) -> None:
+    """If the caller dies, as by `kill -9`, its clean-up is done from here."""
+    with suppress(EOFError, OSError):
+        while caller.recv() == STOP:
+            stop.set()
+    tear_down(os.getpid(), folders)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(Connection(int(sys.argv[1])))

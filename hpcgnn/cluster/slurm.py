@@ -1,0 +1,78 @@
+"""Submitting the batch script from a login node, and asking what became of the job."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from hpcgnn.errors import HpcgnnError
+
+_SECONDS_TO_ANSWER = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allocation:
+    """What to ask Slurm for. Whatever is left out is the cluster's default."""
+
+    nodes: int | None = None
+    gpus: int | None = None
+    """For each node, as are `cpus` and `memory`."""
+    cpus: int | None = None
+    memory: str | None = None
+    time: str | None = None
+    partition: str | None = None
+    account: str | None = None
+    extra: Sequence[str] = ()
+    """Further options of sbatch. They come last, so they win."""
+
+    def options(self) -> list[str]:
+        values = {
+            "nodes": self.nodes,
+            "gres": f"gpu:{self.gpus}" if self.gpus else None,
+            "cpus-per-task": self.cpus,
+            "mem": self.memory,
+            "time": self.time,
+            "partition": self.partition,
+            "account": self.account,
+        }
+        chosen = (f"--{name}={value}" for name, value in values.items() if value is not None)
+        return ["--ntasks-per-node=1", *chosen, *self.extra]
+
+
+def log_path(logs: Path, job_id: str) -> Path:
+    return logs / f"slurm-{job_id}.log"
+
+
+def sbatch_command(allocation: Allocation, launch_options: Sequence[str], logs: Path) -> list[str]:
+    """Arguments for no shell, so users' text needs no quoting. Only sbatch's `%` is special."""
+    output = log_path(Path(str(logs).replace("%", "%%")), "%j")
+    script = files("hpcgnn.slurm") / "ray_cluster.sh"
+    fixed = ["--parsable", "--export=ALL", f"--output={output}"]
+    return ["sbatch", *fixed, *allocation.options(), str(script), *launch_options]
+
+
+def submit(command: Sequence[str]) -> str:
+    """Returns the job's id. The job runs the hpcgnn that submits it, unless HPCGNN names one."""
+    if not shutil.which("sbatch"):
+        raise HpcgnnError("There is no sbatch here. Run this on a login node, or drop --slurm.")
+    program = shutil.which("hpcgnn", path=sysconfig.get_path("scripts")) or "hpcgnn"
+    environment = {"HPCGNN": program} | dict(os.environ)
+    answer = subprocess.run(command, env=environment, capture_output=True, text=True)
+    job_id = answer.stdout.strip().rpartition("\n")[2].partition(";")[0]
+    if answer.returncode or not job_id.isdecimal():
+        raise HpcgnnError(f"sbatch made no job. {answer.stderr.strip()}")
+    return job_id
+
+
+def queue_state(job_id: str) -> str | None:
+    """Slurm's word on the job, or None if it has forgotten it or cannot be asked."""
+    command = ["squeue", "--noheader", "--states=all", "--format=%T (%r)", f"--jobs={job_id}"]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return answer.stdout.strip().removesuffix(" (None)") or None

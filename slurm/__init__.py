@@ -1,0 +1,1 @@
+"""The batch script, installed as `hpcgnn.slurm`."""
