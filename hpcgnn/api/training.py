@@ -13,7 +13,7 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.report.collect import RUN_COLUMNS, collect
 from hpcgnn.report.summary import pictured
-from hpcgnn.store.artifacts import artifact_path
+from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import Contents, Tally
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
@@ -84,7 +84,7 @@ class Launch:
         return [
             specs[run_ids[0]]
             for run_ids in models
-            if not any(artifact_path(self.store, key, "embeddings").exists() for key in run_ids)
+            if not any(read_artifact(self.store, key, "embeddings") for key in run_ids)
         ]
 
     @property

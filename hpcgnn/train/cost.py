@@ -61,7 +61,7 @@ def estimate(spec: RunSpec) -> Cost:
         work *= _SECOND_PASS
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
-    between_layers = 2 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
+    between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
     channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden + in_flight
     memory = (
         size.nodes * channels * (2 if settings.precision == "bf16" else 4)
@@ -83,5 +83,5 @@ def _layer(model: str, k: int) -> _Layer:
         "cheb": _Layer(k, k - 1, 2),
         "sage": _Layer(2, 1, 2),
         "gat": _Layer(1, 3, 3),
-        "gen": _Layer(2, 3, 12),
+        "gen": _Layer(2, 3, 14),
     }.get(model, _Layer(1, 1, 2))

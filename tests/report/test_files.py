@@ -132,7 +132,8 @@ def test_a_launch_keeps_real_embeddings_and_makes_lost_ones_again(small_graph):
     distances = np.linalg.norm(points[:, None] - points, axis=2) + 1e9 * np.eye(200)
     assert np.mean(labels[distances.argmin(axis=1)] == labels) > 0.7
 
-    shutil.rmtree("results/artifacts")
+    for path in Path("results/artifacts").iterdir():
+        path.write_bytes(path.read_bytes()[:999])
     assert sum("no t-SNE" in note for note in api.report().notes) == 2
     for expected in (2, 0):
         events = []

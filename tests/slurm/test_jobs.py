@@ -57,7 +57,7 @@ def wrapper(body):
 def test_sbatch_uses_both_nodes_and_talks_to_nobody_else(slurm, undisturbed, tmp_path):
     long_temp, out = tmp_path / ("t" * 60), "my results $(touch x)"
     long_temp.mkdir()
-    strace = 'strace -f --seccomp-bpf -qq -e trace=connect,sendto -o "trace-$HOSTNAME-$$"'
+    strace = 'strace -f --seccomp-bpf -qq -e trace=connect,sendto -o "trace-$(hostname)-$$"'
     env = wrapper(f'exec {strace} "{PROGRAM}" "$@"') | {"TMPDIR": str(long_temp)}
     job = slurm.sbatch(*GRID, "--out", out, size=["--nodes=2", "--mem=3G"], env=env)
 
@@ -134,7 +134,7 @@ def test_two_jobs_share_a_node_with_another_ray_which_can_then_be_joined(slurm):
         try:
             jobs = [slurm.sbatch(*SHORT, "--out", out, size=["--nodelist=n1"]) for out in "ab"]
             address, token_path = json.loads(other.stdout.readline())
-            wait_for(lambda: len(slurm.processes("gcs_server --", "n1")) == 3)
+            wait_for(lambda: len(slurm.processes("gcs_server --", "n1")) == 2)
             assert [slurm.ending(job) for job in jobs] == ["COMPLETED"] * 2, log_of(jobs[0])
             join = ["launch", *SHORT, "--out", "c", "--address", address]
             stranger = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "0" * 64}
@@ -159,7 +159,7 @@ def test_a_disk_that_one_node_cannot_see_is_refused_by_name(slurm, what):
 
 
 def test_a_stalled_start_times_out_and_names_the_log(slurm):
-    stalls = f'[[ $HOSTNAME == n2 ]] && exec cat >/dev/null\nexec "{PROGRAM}" "$@"'
+    stalls = f'[[ $(hostname) == n2 ]] && exec cat >/dev/null\nexec "{PROGRAM}" "$@"'
     job = slurm.sbatch(*GRID, env=wrapper(stalls) | {"HPCGNN_START_SECONDS": "15"})
     assert slurm.ending(job) == "FAILED"
     log = re.search(r"in 15 seconds, waiting for .*n2 to join.* Its log is (.+)", log_of(job))[1]

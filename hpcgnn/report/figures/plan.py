@@ -41,7 +41,7 @@ def plan_figures(section: Section, store: Store) -> tuple[list[Figure], list[str
         Figure(
             name="figure3-tsne",
             title="Figure 3. t-SNE of the embeddings of each dataset's best model on validation",
-            caption=tsne,
+            caption=f"{tsne} Ensembles have no embeddings, and the one-layer GCN has its own figure.",
             kind="tsne",
             panels=best_samples,
         ),
@@ -122,6 +122,8 @@ def _curves(runs: pl.DataFrame, store: Store) -> Iterator[Figure]:
         panels = {}
         for seeds in runs.partition_by("dataset"):
             curves = read_runs(store, list(columns.values()), among=seeds["run_id"])
+            if curves.is_empty():
+                continue
             # With patience, seeds stop at different epochs. The plot ends where the first does.
             epochs = min(curves[columns["train"]].list.len())
             panels[seeds["dataset"][0]] = {
