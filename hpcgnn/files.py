@@ -10,6 +10,11 @@ from typing import BinaryIO
 from hpcgnn.errors import HpcgnnError
 
 
+def user_path(text: Path | str) -> Path:
+    """An absolute path. As in a shell, `~name` stays as it is where there is no such user."""
+    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111
+
+
 @contextmanager
 def atomic_write(path: Path, *, scratch: Path, replace: bool = True) -> Iterator[BinaryIO]:
     """Write in `scratch`, on the same file system, and publish as `path` once complete.

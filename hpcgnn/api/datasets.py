@@ -7,6 +7,7 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.info import Dataset
 from hpcgnn.data.npz import read_npz
+from hpcgnn.files import user_path
 from hpcgnn.sweep.events import Downloading, Notice, OnEvent, ignore
 
 
@@ -27,7 +28,7 @@ def fetch_datasets(names: Iterable[str], *, on_event: OnEvent = ignore) -> list[
 
 def import_dataset(name: str, file: Path | str, *, on_event: OnEvent = ignore) -> Dataset:
     """Bring in an npz file. Results for earlier data of this name stay apart from new ones."""
-    graph, notes = read_npz(Path(file).expanduser())
+    graph, notes = read_npz(user_path(file))
     dataset = DataCache.default().add(name, graph)
     if name in CATALOGUE:
         notes.append(f"The name {name} now means this graph, and not the built-in one.")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hpcgnn.cluster.slurm import queue_state
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.files import user_path
 from hpcgnn.report.document import Report, build_report, save_report
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.jobs import JobRecord, read_jobs
@@ -40,7 +41,7 @@ def export_studies(out: Path | str = "results", *, to: Path | str) -> int:
     store = Store.at(out)
     if not (studies := read_studies(store)):
         raise HpcgnnError(f"{store.root} holds no study. `hpcgnn launch --grid best` makes some.")
-    export_to_sqlite(studies.values(), Path(to).expanduser())
+    export_to_sqlite(studies.values(), user_path(to))
     return len(studies)
 
 

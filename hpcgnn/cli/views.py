@@ -1,7 +1,7 @@
 """What the commands print on stdout."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
@@ -96,7 +96,9 @@ def show_status(status: Status) -> None:
             tally = status.contents.tally(run_id for cell in cells for run_id in cell.run_ids)
             datasets = _some_of(cell.dataset for cell in cells)
             models = _some_of(cell.model for cell in cells)
-            settings = describe_settings(plan.settings)
+            changes = cells[0].changes.items()
+            shared = {k: v for k, v in changes if all(cell.changes.get(k) == v for cell in cells)}
+            settings = describe_settings(plan.settings | shared)
             rows.append([plan.grid, name, datasets, models, settings, *map(str, tally)])
     header = ["grid", "experiment", "datasets", "models", "settings", "done", "failed", "missing"]
     _show(Table(header=header, rows=rows, label_columns=5))
@@ -147,7 +149,7 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
     for search in (search for plan in plans for search in plan.searches):
         for study_id in search.study_ids:
             budgets[study_id] = max(budgets[study_id], search.trials)
-    rows = []
+    names, rows = Counter(study.name for study in contents.studies.values()), []
     for study_id, budget in budgets.items():
         if study := contents.studies.get(study_id):
             trials, complete = study.trials[:budget], study.complete(budget)
@@ -158,7 +160,7 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
             shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
             rows.append(
                 [
-                    study.name,
+                    f"{study.name} [{study_id[:6]}]" if names[study.name] > 1 else study.name,
                     f"{choice.model} {describe_settings(shape)}" if choice else "",
                     f"{study.spent(budget)}/{budget}",
                     str(sum(trial.state == "pruned" for trial in trials)),

@@ -21,7 +21,7 @@ from hpcgnn.data.info import Dataset, GraphSize, Origin
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.upstream import READERS
 from hpcgnn.errors import HpcgnnError, unknown_name
-from hpcgnn.files import atomic_write
+from hpcgnn.files import atomic_write, user_path
 
 FORMAT_VERSION = 1
 
@@ -40,7 +40,7 @@ class DataCache:
     def default(cls) -> Self:
         """`HPCGNN_DATA`, or the user's data folder: imports must outlive a cache clean-up."""
         root = Path(os.environ.get("HPCGNN_DATA") or user_data_path("hpcgnn"))
-        return cls(root.expanduser().absolute())
+        return cls(user_path(root))
 
     def find(self, name: str) -> Dataset:
         """Describe a dataset without downloading it. An import hides a built-in of its name."""

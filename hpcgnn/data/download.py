@@ -4,11 +4,11 @@ import hashlib
 import os
 from collections.abc import Callable
 from http.client import HTTPException
-from pathlib import Path
 from urllib.request import urlopen
 
 from hpcgnn.data.catalogue import Source
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.files import user_path
 
 OnProgress = Callable[[str, int, int | None], None]
 """Takes a file's name, the bytes received so far, and its size if known."""
@@ -26,7 +26,7 @@ def download(source: Source, on_progress: OnProgress | None = None) -> dict[str,
     """The content of each file by name, from `HPCGNN_MIRROR` if set and else from upstream."""
     base = os.environ.get("HPCGNN_MIRROR") or source.address
     if "://" not in base:
-        base = Path(base).expanduser().absolute().as_uri()
+        base = user_path(base).as_uri()
     contents = {}
     for name, expected_id in source.files.items():
         address = f"{base.rstrip('/')}/{name}"

@@ -20,6 +20,7 @@ Arrays = Mapping[str, np.ndarray]
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError)
 
 _LARGEST_UNPACKED_BYTES = 32 << 30
+_LARGEST_LABEL = np.float64(2**53)
 _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
@@ -117,10 +118,14 @@ def _labels(arrays: Arrays) -> tuple[np.ndarray, list[str]]:
         known = raw != ""
     else:
         known = (raw != UNLABELLED) & ~np.isnan(raw)
-        if len(odd := np.flatnonzero(known & (np.isinf(raw) | (raw < 0) | (raw != np.trunc(raw))))):
+        if len(
+            odd := np.flatnonzero(
+                known & ((raw >= _LARGEST_LABEL) | (raw < 0) | (raw != np.trunc(raw)))
+            )
+        ):
             raise HpcgnnError(
                 f"Node {odd[0]} has the label {raw[odd[0]]}. "
-                "Numeric labels are whole numbers from 0, or -1 for none."
+                "Numeric labels are whole numbers from 0 to 2^53, or -1 for none."
             )
         raw = np.where(known, raw, 0).astype(np.int64)
     classes, codes = np.unique(raw[known], return_inverse=True)

@@ -10,7 +10,7 @@ import polars as pl
 from hpcgnn.data.info import Dataset
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.plans import Cell, Plan, SearchCell
-from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings
+from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings, written
 from hpcgnn.train.spec import ACROSS_MODELS, ENSEMBLE, MODELS, paper_settings, settings_in_use
 
 RUN_COLUMNS = [
@@ -19,6 +19,9 @@ RUN_COLUMNS = [
     *("train_seconds", "parameters", "device", "threads", "precision_used"),
 ]
 
+FRUITLESS = "no trial finished"
+"""It stands for the run of a study that ended without a choice."""
+
 _ASKED_SCHEMA = {
     "role": pl.String,
     "experiment": pl.String,
@@ -26,6 +29,7 @@ _ASKED_SCHEMA = {
     "fingerprint": pl.String,
     "family": pl.String,
     "changes": pl.String,
+    "departures": pl.String,
     "level": pl.Float64,
     "cell": pl.String,
     "seed": pl.Int64,
@@ -43,6 +47,8 @@ class _Asked(NamedTuple):
     family: str
     """The model's plain name."""
     changes: str
+    departures: str
+    """Those of `changes` that do not merely spell out what the section has anyway."""
     level: float | None
     cell: str
     """Runs are averaged only where this is equal."""
@@ -115,9 +121,7 @@ def _departures(plan: Plan) -> dict[str, Any]:
     return {
         name: value
         for name, value in plan.settings.items()
-        if any(
-            describe_settings({name: value}) != describe_settings({name: d[name]}) for d in defaults
-        )
+        if any(written(value) != written(default[name]) for default in defaults)
     }
 
 
@@ -131,23 +135,28 @@ def _asked(
         for seed, study_id in zip(cell.seeds, cell.study_ids, strict=True):
             found = contents.conclusion(study_id, cell.trials)
             choice, ensemble = (found.choice, found.ensemble) if found else (None, None)
-            yield _Asked(role, *place, cell.model, text, None, key, seed, choice)
+            if found and not choice:
+                choice = ensemble = f"{FRUITLESS} {study_id}"
+            yield _Asked(role, *place, cell.model, text, text, None, key, seed, choice)
             if cell.has_ensemble:
                 name = ENSEMBLE if role == "main" else f"{cell.model} {ENSEMBLE}"
-                yield _Asked(role, *place, name, text, None, key, seed, ensemble)
+                yield _Asked(role, *place, name, text, text, None, key, seed, ensemble)
         return
 
-    if changes and cell.role == "main":
+    if changes and cell.role != "noise":
         used = settings_in_use(cell.model, Settings(**plan.settings | cell.changes))
         changes = {name: value for name, value in changes.items() if name in used}
+    otherwise = _DEFAULTS | paper_settings(cell.model, cell.dataset) | plan.settings
     noise = {kind: changes[kind] for kind in NOISE_KINDS if kind in changes}
     roles = [(kind, level, {kind}) for kind, level in noise.items()]
     if not any(noise.values()):  # level 0 is the clean run itself
         roles.append(("main" if cell.role == "noise" else cell.role, None, set(noise)))
     for role, level, shown_apart in roles:
-        text = describe_settings({k: v for k, v in changes.items() if k not in shown_apart})
+        shown = {name: value for name, value in changes.items() if name not in shown_apart}
+        departures = {k: v for k, v in shown.items() if written(v) != written(otherwise[k])}
+        texts = (describe_settings(shown), describe_settings(departures))
         for seed, run_id in zip(cell.seeds, cell.run_ids, strict=True):
-            yield _Asked(role, *place, cell.model, text, level, cell.config_id, seed, run_id)
+            yield _Asked(role, *place, cell.model, *texts, level, cell.config_id, seed, run_id)
 
 
 def _section(
@@ -161,6 +170,12 @@ def _section(
     label = pl.when((pl.col("changes") == "") | is_noise).then("family")
     asked = (
         pl.DataFrame(rows, schema=_ASKED_SCHEMA, orient="row")
+        # One configuration may have been asked for in several spellings. It keeps the first.
+        .with_columns(
+            changes=pl.when(is_noise)
+            .then("changes")
+            .otherwise(pl.col("changes").first().over("role", "dataset", "family", "cell"))
+        )
         .filter(
             pl.struct(
                 "role", "dataset", "family", "cell", "seed", pl.when(is_noise).then("changes")
@@ -179,6 +194,8 @@ def _section(
             state=pl.when(pl.col("test_accuracy").is_not_null())
             .then(pl.lit("done"))
             .when(pl.col("run_id").is_in(list(contents.failures)))
+            .then(pl.lit("failed"))
+            .when(pl.col("run_id").str.starts_with(FRUITLESS))
             .then(pl.lit("failed"))
             .otherwise(pl.lit("missing"))
         )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, Self, TypeVar
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.files import atomic_write
+from hpcgnn.files import atomic_write, user_path
 
 FORMAT_VERSION = 1
 
@@ -24,7 +24,7 @@ class Store:
 
     @classmethod
     def at(cls, folder: Path | str) -> Self:
-        root = Path(folder).expanduser().absolute()
+        root = user_path(folder)
         if root.exists() and not root.is_dir():
             raise HpcgnnError(f"{root} is a file, and a store is a folder.")
         return cls(root)

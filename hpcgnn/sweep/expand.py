@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
@@ -72,6 +72,27 @@ class _Part:
             yield dict(zip(self.axes, values, strict=True))
 
 
+class _Point(NamedTuple):
+    """One combination of a part's lists, which every seed runs."""
+
+    part: _Part
+    dataset: Dataset
+    models: tuple[str, ...]
+    changes: dict[str, Any]
+    settings: dict[str, Any]
+
+    def cell(self, model: str, config_id: str) -> dict[str, Any]:
+        """The fields that both kinds of cell have."""
+        return {
+            "experiment": self.part.experiment.name,
+            "dataset": self.dataset.name,
+            "model": model,
+            "changes": science(self.changes),
+            "config_id": config_id,
+            "seeds": self.part.seeds,
+        }
+
+
 def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Dataset]) -> Work:
     selection = replace(selection, settings=checked_with_trials(selection.settings))
     base = {**grid.settings, **selection.settings}
@@ -89,69 +110,46 @@ def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Datas
         across = part.search and part.search.across_models and part.models
         groups = [tuple(part.models)] if across else [(model,) for model in part.models]
         for name, models, changes in product(part.datasets, groups, part.changes()):
-            add = _add_studies if part.search else _add_runs
-            add(work, part, datasets[name], models, base, changes)
+            point = _Point(part, datasets[name], models, changes, base | changes)
+            if part.search:
+                _add_studies(work, point, part.search)
+            else:
+                _add_runs(work, point)
     return work
 
 
-def _add_runs(
-    work: Work,
-    part: _Part,
-    dataset: Dataset,
-    models: tuple[str, ...],
-    base: dict[str, Any],
-    changes: dict[str, Any],
-) -> None:
-    specs = [RunSpec.of(dataset, models[0], seed, base | changes) for seed in part.seeds]
+def _add_runs(work: Work, point: _Point) -> None:
+    (model,), role = point.models, point.part.role
+    specs = [RunSpec.of(point.dataset, model, seed, point.settings) for seed in point.part.seeds]
     work.runs.update({spec.run_id: spec for spec in specs})
-    cell = Cell(
-        experiment=part.experiment.name,
-        role=part.role,
-        dataset=dataset.name,
-        model=models[0],
-        changes=science(changes),
-        config_id=specs[0].config_id,
-        seeds=part.seeds,
-        run_ids=[spec.run_id for spec in specs],
+    run_ids = [spec.run_id for spec in specs]
+    work.plan.cells.append(
+        Cell(**point.cell(model, specs[0].config_id), role=role, run_ids=run_ids)
     )
-    work.plan.cells.append(cell)
-    if part.role == "main" or (part.role == "noise" and not any(map(changes.get, NOISE_KINDS))):
+    if role == "main" or (role == "noise" and not any(map(point.changes.get, NOISE_KINDS))):
         work.pictured.add(min(specs, key=lambda spec: spec.seed).run_id)
 
 
-def _add_studies(
-    work: Work,
-    part: _Part,
-    dataset: Dataset,
-    models: tuple[str, ...],
-    base: dict[str, Any],
-    changes: dict[str, Any],
-) -> None:
-    assert part.search
-    fixed = {key: value for key, value in (base | changes).items() if key not in part.search.space}
+def _add_studies(work: Work, point: _Point, search: Search) -> None:
+    seeds = point.part.seeds
     specs = [
         StudySpec(
-            dataset=dataset,
-            models=models,
+            dataset=point.dataset,
+            models=point.models,
             seed=seed,
-            settings=fixed,
-            search=part.search,
-            is_pictured=seed == min(part.seeds) and (part.search.across_models or not work.runs),
+            settings={k: v for k, v in point.settings.items() if k not in search.space},
+            search=search,
+            is_pictured=seed == min(seeds) and (search.across_models or not work.runs),
         )
-        for seed in part.seeds
+        for seed in seeds
     ]
     for spec in specs:
         _ = spec.typical_run  # refuses a bad seed or split before anything trains
-        work.studies[spec.study_id, part.search.trials] = spec
+        work.studies[spec.study_id, search.trials] = spec
     cell = SearchCell(
-        experiment=part.experiment.name,
-        dataset=dataset.name,
-        model=specs[0].label,
-        changes=science(changes),
-        config_id=specs[0].config_id,
-        seeds=part.seeds,
-        trials=part.search.trials,
-        has_ensemble=part.search.ensemble > 0,
+        **point.cell(specs[0].label, specs[0].config_id),
+        trials=search.trials,
+        has_ensemble=search.ensemble > 0,
         study_ids=[spec.study_id for spec in specs],
     )
     work.plan.searches.append(cell)
@@ -170,6 +168,8 @@ def _resolve(experiment: Experiment, grid: Grid, selection: Selection) -> _Part:
         search = search.model_copy(
             update={"space": space, "trials": settings.get("trials", search.trials)}
         )
+    elif "trials" in experiment.settings:
+        raise HpcgnnError(f"trials is the budget of a search, and {experiment.name} holds none.")
     return _Part(
         experiment=experiment,
         datasets=list(dict.fromkeys(datasets)),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import optuna
 
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import atomic_write
 from hpcgnn.store.studies import StudyRecord
 from hpcgnn.sweep.sampler import as_optuna_trial
@@ -13,6 +14,8 @@ from hpcgnn.sweep.space import Space
 
 
 def export_to_sqlite(records: Collection[StudyRecord], path: Path) -> None:
+    if path.exists():
+        raise HpcgnnError(f"{path} exists. Remove it, or name another file.")
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "studies.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{draft}")

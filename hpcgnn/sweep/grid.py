@@ -10,6 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError, field_validator
 
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.files import user_path
 from hpcgnn.store.plans import Role
 from hpcgnn.sweep.search import MOST_TRIALS, Search
 from hpcgnn.sweep.strict import StrictTable
@@ -70,9 +71,9 @@ def shipped_grids() -> dict[str, Traversable]:
 
 
 def load_grid(name_or_path: str | Path) -> Grid:
-    path, shipped = Path(name_or_path).expanduser(), shipped_grids()
+    path, shipped = user_path(name_or_path), shipped_grids()
     source = shipped.get(str(name_or_path), path)
-    if source is path and not path.exists() and not path.suffix and len(path.parts) < 2:
+    if source is path and not path.exists() and not path.suffix and "/" not in str(name_or_path):
         raise unknown_name("grid", str(name_or_path), shipped)
     try:
         table = tomllib.loads(source.read_text(encoding="utf-8-sig"))
@@ -85,5 +86,5 @@ def load_grid(name_or_path: str | Path) -> Grid:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise HpcgnnError(f"In the grid {path}, {place}: {first['msg']}.") from error
-    except (tomllib.TOMLDecodeError, HpcgnnError) as error:
+    except (ValueError, HpcgnnError) as error:
         raise HpcgnnError(f"In the grid {path}: {error}") from error

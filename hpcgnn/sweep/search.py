@@ -50,7 +50,7 @@ class Search(StrictTable):
         space = Space.of(models=[], fixed={}, searched=self.space)
         for number, recipe in enumerate(self.first or [], start=1):
             if "model" in recipe:
-                check_model(recipe["model"])
+                check_model(str(recipe["model"]))
             for name in recipe.keys() - {"model"}:
                 if name not in self.space or space.params({name: recipe[name]}) is None:
                     raise HpcgnnError(f"{name} of recipe {number} lies outside the search space.")

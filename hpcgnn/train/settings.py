@@ -73,7 +73,9 @@ PLACEMENT_SETTINGS = frozenset({"workers", "threads"})
 
 NOISE_KINDS = ("feature_noise", "label_noise")
 
-TASK_SETTINGS = frozenset({"split", "label_noise_kind", "label_noise_on_val", *NOISE_KINDS})
+TASK_SETTINGS = frozenset(
+    {"split", "objective", "label_noise_kind", "label_noise_on_val", *NOISE_KINDS}
+)
 """These pose the problem. Models compete only where they are equal."""
 
 _Range = tuple[Callable[[float], bool], str]

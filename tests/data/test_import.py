@@ -65,6 +65,7 @@ class Trap:
         ({"y": None}, "no array called labels or y; it holds x, edge_index"),
         ({"y": np.zeros(8)}, "there are 8 in 1"),
         ({"y": Y + 0.5}, "Node 0 has the label 0.5"),
+        ({"y": Y * 1e30}, "Node 1 has the label 1e"),
         ({"y": np.eye(8)}, "one class for each node"),
         ({"y": np.array([Trap()] * 8)}, "pickles are never read"),
         ({"x": X[:5]}, r"shape \(5, 8\)"),

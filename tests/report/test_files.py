@@ -1,5 +1,4 @@
 import csv
-import shutil
 import subprocess
 from dataclasses import replace
 from html.parser import HTMLParser

@@ -249,3 +249,36 @@ def test_a_store_with_no_finished_run_lists_what_is_missing():
 def test_an_empty_store_says_what_to_run():
     with pytest.raises(HpcgnnError, match="hpcgnn launch"):
         api.report()
+
+
+def test_one_configuration_is_one_cell_however_it_was_spelt():
+    fill(PLAIN + "[vary]\ndropout = [0, 0.5]", seeds=[0])
+    specs = fill(PLAIN)
+    accuracy = table(api.tables(), "table1-accuracy")
+    assert "gcn" not in accuracy.header
+    shown = cell(accuracy, "cora", "test", column="gcn (dropout=0.0)")
+    assert shown == spread(scores(specs, "cora", "gcn"))
+
+
+def test_an_ablation_pairs_with_a_model_that_spells_out_a_default():
+    fill(STUDY.replace('name = "main"', 'name = "main"\nvary = { dropout = [0, 0.5] }'))
+    pairs = (
+        api.tables().frames["table2-gains"].filter(dataset="cora").select("over", "model").rows()
+    )
+    assert [pair for pair in pairs if "gcn" in pair[1]] == [
+        ("head=none", "gcn (dropout=0.0)"),
+        ("mlp", "gcn (dropout=0.0)"),
+        ("mlp", "gcn (dropout=0.5)"),
+    ]
+
+
+def test_an_experiment_s_own_objective_chooses_its_best_model():
+    grid = PLAIN + '[[experiments]]\nname = "f1"\nsettings = { objective = "macro_f1" }'
+    fill(grid, score=lambda spec, what: 1 - made_up(spec) if what == "val f1" else made_up(spec))
+    assert table(api.tables(), "best-models", "objective=macro_f1").rows[0][1] == "gcn"
+
+
+def test_a_study_without_a_finished_trial_has_failed():
+    launch_here(SEARCH, settings={"lr": 1e30, "trials": 2})
+    gaps = api.tables().frames["gaps"]
+    assert set(gaps.select("state", "cause").rows()) == {("failed", "no trial finished")}

@@ -95,7 +95,7 @@ def test_a_bad_grid_is_explained(text, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("ful", "Did you mean 'full'"), ("gone.toml", "No such file")]
+    ("name", "message"), [("ful", "Did you mean 'full'"), ("~gone/a.toml", "No such file")]
 )
 def test_a_missing_grid_is_explained(name, message):
     with pytest.raises(HpcgnnError, match=message):

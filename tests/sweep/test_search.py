@@ -300,6 +300,8 @@ def test_best_runs_on_an_unseen_graph():
 def test_exported_studies_open_in_optuna():
     study = study_of(launch_here(SEARCH))
     assert api.export_studies(to="studies.db") == 1
+    with pytest.raises(HpcgnnError, match="exists"):
+        api.export_studies(to="grid.toml")
     exported = optuna.load_study(study_name=None, storage="sqlite:///studies.db")
     assert [trial.params for trial in exported.trials] == [trial.params for trial in study.trials]
     assert exported.best_value == pytest.approx(study.complete(8)[0].score)
@@ -315,6 +317,7 @@ def test_exported_studies_open_in_optuna():
         ("step = 4", "step = 5", "must lead from low to high"),
         ("lr = 0.02", "lr = 0.5", "lr of recipe 1 lies outside"),
         ("layers = [1, 2]", "layers = 0", "hidden.layers must be a whole number"),
+        ('model = "gcn"', "model = 1", "Unknown model '1'"),
         ("trials = 8", "trials = 0", "trials must be a whole number"),
         ("ensemble = 3", "ensembel = 3", "Did you mean 'ensemble'"),
     ],

@@ -41,7 +41,7 @@ def plan_figures(section: Section, store: Store) -> tuple[list[Figure], list[str
         Figure(
             name="figure3-tsne",
             title="Figure 3. t-SNE of the embeddings of each dataset's best model on validation",
-            caption=f"{tsne} Ensembles have no embeddings, and the one-layer GCN has its own figure.",
+            caption=f"{tsne} Ensembles and the one-layer GCN are left out here.",
             kind="tsne",
             panels=best_samples,
         ),

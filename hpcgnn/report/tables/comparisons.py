@@ -23,11 +23,15 @@ _PUBLISHED_ABLATIONS = {"head=none": "gain_over_only_gnn", "mlp": "gain_over_onl
 
 def gains(section: Section) -> Iterator[Table]:
     """An ablation pairs with the model that it changes. The MLP pairs with every encoder."""
-    settings = pl.col("changes").str.extract_all(r"\S+")
+    settings = pl.col("departures").str.extract_all(r"\S+")
     main, ablations = (
         section.of_role(role).with_columns(settings=settings) for role in ("main", "ablation")
     )
     is_mlp = (pl.col("family_right") == "mlp") & pl.col("family").is_in(ENCODERS)
+    is_same_model = pl.col("family") == pl.col("family_right")
+    has_the_model_s_settings = (
+        pl.col("settings").list.set_difference("settings_right").list.len() == 0
+    )
     extra = pl.col("settings_right").list.set_difference("settings").list.join(" ")
     differences = (
         ablations.join(main, on=["dataset", "seed"], suffix="_main", maintain_order="left_right")
@@ -42,10 +46,7 @@ def gains(section: Section) -> Iterator[Table]:
             settings_right="settings",
             difference=pl.col("test_accuracy_main") - pl.col("test_accuracy"),
         )
-        .filter(
-            is_mlp | (pl.col("family") == pl.col("family_right")),
-            pl.col("settings").list.set_difference("settings_right").list.len() == 0,
-        )
+        .filter(is_mlp | (is_same_model & has_the_model_s_settings))
         .with_columns(
             over=pl.when(is_mlp).then(pl.concat_str(pl.lit("mlp "), extra)).otherwise(extra)
         )

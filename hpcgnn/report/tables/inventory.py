@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from hpcgnn.report.collect import Section
+from hpcgnn.report.collect import FRUITLESS, Section
 from hpcgnn.report.published import OTHER_SIZES, published, source
 from hpcgnn.report.table import ABSENT, Table, percent
 from hpcgnn.store.contents import Contents
@@ -79,10 +79,11 @@ def choices(section: Section, contents: Contents) -> Iterator[Table]:
 
 def gaps(section: Section, contents: Contents) -> Iterator[Table]:
     causes = {run_id: failure.cause for run_id, failure in contents.failures.items()}
+    unfound = pl.when(state="failed").then(pl.lit(FRUITLESS)).otherwise(pl.lit(""))
     cells = (
         section.asked.filter(pl.col("state") != "done")
         .with_columns(
-            cause=pl.col("run_id").replace_strict(causes, default="", return_dtype=pl.String)
+            cause=pl.col("run_id").replace_strict(causes, default=unfound, return_dtype=pl.String)
         )
         .select("dataset", "experiment", "model", "level", "seed", "state", "cause")
     )
@@ -105,7 +106,7 @@ def gaps(section: Section, contents: Contents) -> Iterator[Table]:
             for dataset, name, state, cause, models, seeds, count in grouped.iter_rows()
         ],
         label_columns=5,
-        notes=["Launching the same grid again trains what is missing."],
+        notes=["Launching again trains what is missing. What diverged needs other settings."],
         frame=cells,
     )
 
