@@ -76,7 +76,8 @@ def test_a_stopped_launch_leaves_nothing_but_its_finished_runs(stop, code):
 
 
 def test_workers_are_reused_and_a_killed_one_is_replaced():
-    process, workers = start(*SLOW_LAUNCH, "--set", "threads=1"), set()
+    process = start(*SLOW_LAUNCH, "--set", "threads=1", env={"HPCGNN_SAVE_SECONDS": "0.1"})
+    workers = set()
 
     def training_workers():
         family = psutil.Process(process.pid).children(recursive=True)
@@ -85,7 +86,8 @@ def test_workers_are_reused_and_a_killed_one_is_replaced():
         workers.update(busy)
         return busy
 
-    wait_for(run_files)
+    # The first saved state shows that a run is under way and far from its end.
+    wait_for(lambda: list(Path("results/artifacts").glob("*state*")))
     wait_for(training_workers)[0].kill()
     wait_for(lambda: (training_workers(), len(run_files()) == 8)[1])
     assert "lost its worker" in finish(process).stderr
@@ -128,8 +130,10 @@ def test_a_killed_search_ends_with_exactly_its_budget():
 
     process = start(*launch)
     wait_for(lambda: len(trials()) >= 3)
+    family = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     finish(process, -9)
+    wait_for(lambda: not any(map(is_alive, family)))
     early, files = trials(), run_files()
     assert f" {len(early)}/8 " in hpcgnn("status").stdout
     assert len(early) < 8

@@ -5,17 +5,24 @@ import pytest
 from tests.slurm.cluster import running_slurm
 from tests.support import TINY, hpcgnn, stored_runs, wait_for
 
+# One long run, which is under way at every fault, and five short ones.
 GRID = f"""
 datasets = ["{TINY}"]
-models = ["gcn", "gen"]
-seeds = [0, 1, 2]
 [settings]
 hidden = [8, 8]
 head_hidden = 8
 dropout = 0.2
-epochs = 1000
+epochs = 150
 lr = 0.001
 threads = 1
+[[experiments]]
+name = "long"
+models = ["gen"]
+settings.epochs = 1400
+[[experiments]]
+name = "short"
+models = ["gcn"]
+seeds = [0, 1, 2, 3, 4]
 """
 
 

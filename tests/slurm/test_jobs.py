@@ -11,7 +11,7 @@ import pytest
 from hpcgnn.cluster.sandbox import sealed_environment
 from tests.slurm.cluster import ADDRESSES, PROGRAM, needs_slurm
 from tests.slurm.conftest import science
-from tests.support import addresses_in, run_files, stored_runs, wait_for
+from tests.support import addresses_in, stored_runs, wait_for
 
 pytestmark = needs_slurm
 
@@ -61,7 +61,7 @@ def test_sbatch_uses_both_nodes_and_talks_to_nobody_else(slurm, undisturbed, tmp
     env = wrapper(f'exec {strace} "{PROGRAM}" "$@"') | {"TMPDIR": str(long_temp)}
     job = slurm.sbatch(*GRID, "--out", out, size=["--nodes=2", "--mem=3G"], env=env)
 
-    wait_for(lambda: run_files(out))
+    wait_for(lambda: len(slurm.processes("raylet/raylet")) == 3)
     (gcs,) = slurm.processes("gcs_server --")
     (raylet,) = slurm.processes("raylet/raylet", "n2")
     folders = {Path(process.cwd()) for process in slurm.processes("cluster.child")}
@@ -117,7 +117,7 @@ def test_launch_slurm_submits_the_script_and_status_follows_it(slurm, undisturbe
     assert "sbatch made no job" in slurm.hpcgnn(*launch, "--partition", "gone", code=1).stderr
 
     job = re.search(r"job (\d+)", slurm.hpcgnn(*launch).stdout)[1]
-    wait_for(lambda: run_files("100% mine"))
+    wait_for(lambda: slurm.processes("cluster.child"))
     assert f"Slurm job {job}: RUNNING" in slurm.hpcgnn("status", "100% mine").stdout
     assert slurm.ending(job) == "COMPLETED"
     assert science("100% mine").equals(undisturbed)
