@@ -6,6 +6,7 @@ import subprocess
 import sysconfig
 import tempfile
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -44,6 +45,7 @@ PartitionName=p Nodes=ALL Default=YES DefMemPerCPU=2000
 class Slurm:
     def __init__(self, folder, init):
         self.folder, self._init = folder, init
+        self._daemons = {node: wait_for(partial(self._find_daemon, node)) for node in ("n1", "n2")}
         self.temp = folder / "t"
         self.env = {
             "SLURM_CONF": str(folder / "slurm.conf"),
@@ -53,7 +55,7 @@ class Slurm:
 
     def enter(self, node=None):
         """The prefix of a command that runs on the login node, or on `node`."""
-        target = self._daemon(node) if node else self._init
+        target = self._daemons[node] if node else self._init
         return ["nsenter", f"--target={target.pid}", "-n", "-m", "-u", "-p", f"--wd={Path.cwd()}"]
 
     def run(self, *command, env=None):
@@ -84,24 +86,29 @@ class Slurm:
         """Those on the nodes, other than Slurm's own, with `word` in their command line."""
         found = []
         for name in [node] if node else ["n1", "n2"]:
-            for process in self._daemon(name).parent().children(recursive=True):
+            for process in self._daemons[name].parent().children(recursive=True):
                 with suppress(psutil.NoSuchProcess):
                     is_ours = is_alive(process) and not process.name().startswith("slurm")
-                    if is_ours and word in " ".join(process.cmdline()):
+                    if is_ours and word in " ".join(process.cmdline()) and not _is_fork(process):
                         found.append(process)
         return found
 
     def leftovers(self):
         return [*self.processes(), *self.temp.iterdir()]
 
-    def _daemon(self, node):
-        family = (p for p in self._init.children(recursive=True) if _name(p) == "slurmd")
-        return next(process for process in family if process.cmdline()[-1] == node)
+    def _find_daemon(self, node):
+        """Looked up once, since a busy slurmd forks copies of itself that soon end."""
+        for process in self._init.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                if process.cmdline() == ["slurmd", "-D", "-N", node] and not _is_fork(process):
+                    return process
+        return None
 
 
-def _name(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.name()
+def _is_fork(process):
+    """A child looks like its parent until it has started its own program."""
+    parent = process.parent()
+    return parent is not None and parent.cmdline() == process.cmdline()
 
 
 @contextmanager
