@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from hpcgnn.report.collect import Section
-from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL, model_pairs
+from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL
 from hpcgnn.report.summary import leaders, summarise
 from hpcgnn.report.table import ABSENT, Record, Table, percent, score, seeds
 from hpcgnn.report.tables.comparisons import p_value
@@ -14,14 +14,14 @@ from hpcgnn.report.tables.scores import noise_cells
 _TOO_FEW = f"too few seeds (needs {FEWEST_SEEDS})"
 
 
-def answers(section: Section) -> list[Table]:
-    return [table for table in (_best_models(section), _noise_resistance(section)) if table.rows]
+def answers(section: Section, pairs: pl.DataFrame) -> list[Table]:
+    return [
+        table for table in (_best_models(section, pairs), _noise_resistance(section)) if table.rows
+    ]
 
 
-def _best_models(section: Section) -> Table:
-    pairs = model_pairs(section).select(
-        "dataset", "model", "other", "seeds", "difference_mean", "p_holm"
-    )
+def _best_models(section: Section, pairs: pl.DataFrame) -> Table:
+    pairs = pairs.select("dataset", "model", "other", "seeds", "difference_mean", "p_holm")
     mirrored = pairs.with_columns(-pl.col("difference_mean"), model="other", other="model")
     closest = (
         pl.concat([pairs, mirrored])

@@ -17,6 +17,7 @@ from hpcgnn.report.collect import RUN_COLUMNS, Section, collect
 from hpcgnn.report.figures.cache import FigureCache
 from hpcgnn.report.figures.plan import Figure, plan_figures
 from hpcgnn.report.formats import latex_document, markdown, to_csv, to_latex, to_markdown
+from hpcgnn.report.significance import model_pairs
 from hpcgnn.report.table import Best, Table
 from hpcgnn.report.tables import make_tables
 from hpcgnn.store.contents import Contents, required_plans
@@ -64,15 +65,7 @@ def build_report(store: Store) -> Report:
     """The tables. Nothing is written."""
     plans = required_plans(store)
     contents = Contents.of(store, plans, RUN_COLUMNS)
-    parts = [
-        Part(
-            section=section,
-            folder=_folder_name(section),
-            answers=answers(section),
-            tables=make_tables(section, contents),
-        )
-        for section in collect(plans, contents)
-    ]
+    parts = [_part(section, contents) for section in collect(plans, contents)]
     notes = [f"{path.name} is damaged and was left out." for path in sorted(store.damaged)]
     asked = pl.concat(part.section.asked for part in parts)
     # A run counts once, whatever its roles. A study that has not ended has no run yet.
@@ -122,6 +115,16 @@ def save_report(report: Report, *, figures: bool, say: Callable[[str], None]) ->
     save("index.html", _page(report, written))
     _remove_stale(report.folder, set(written))
     save(_MANIFEST, json.dumps(list(written)))
+
+
+def _part(section: Section, contents: Contents) -> Part:
+    pairs = model_pairs(section)
+    return Part(
+        section=section,
+        folder=_folder_name(section),
+        answers=answers(section, pairs),
+        tables=make_tables(section, contents, pairs),
+    )
 
 
 def _folder_name(section: Section) -> str:

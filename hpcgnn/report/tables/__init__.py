@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+import polars as pl
+
 from hpcgnn.report.collect import Section
 from hpcgnn.report.table import Table
 from hpcgnn.report.tables import beside_papers, comparisons, inventory, scores
 from hpcgnn.store.contents import Contents
 
 
-def make_tables(section: Section, contents: Contents) -> list[Table]:
+def make_tables(section: Section, contents: Contents, pairs: pl.DataFrame) -> list[Table]:
     tables = [
         *scores.accuracy(section),
         *comparisons.gains(section),
@@ -17,7 +19,7 @@ def make_tables(section: Section, contents: Contents) -> list[Table]:
         *inventory.datasets(section),
         *beside_papers.measured_and_published(section),
         *scores.noise(section),
-        *comparisons.pairs(section),
+        *comparisons.pairs(section, pairs),
         *comparisons.ranks(section),
         *inventory.choices(section, contents),
         *inventory.gaps(section, contents),

@@ -11,7 +11,6 @@ from hpcgnn.report.significance import (
     LEVEL,
     MOST_MODELS,
     mean_ranks,
-    model_pairs,
     overlap,
     paired_test,
 )
@@ -37,7 +36,6 @@ def gains(section: Section) -> Iterator[Table]:
         ablations.join(main, on=["dataset", "seed"], suffix="_main", maintain_order="left_right")
         .select(
             "dataset",
-            "experiment",
             "cell",
             model="model_main",
             family="family_main",
@@ -90,8 +88,7 @@ def gains(section: Section) -> Iterator[Table]:
     )
 
 
-def pairs(section: Section) -> Iterator[Table]:
-    cells = model_pairs(section)
+def pairs(section: Section, cells: pl.DataFrame) -> Iterator[Table]:
     rows = [
         [
             *(cell[name] for name in ("dataset", "model", "other")),
