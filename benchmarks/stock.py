@@ -109,6 +109,7 @@ class StockTrainer:
             torch.from_numpy(n).to(device) for n in random_split(graph, seed)
         )
         self.model = StockModel(model, settings, self.x.shape[1], len(graph.class_names)).to(device)
+        self.forward = self.model
         self.optimizer = torch.optim.Adam(
             self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay
         )
@@ -116,13 +117,13 @@ class StockTrainer:
     def epoch(self) -> dict[str, float]:
         self.model.train()
         self.optimizer.zero_grad()
-        logits = self.model(self.x, self.edge_index)
+        logits = self.forward(self.x, self.edge_index)
         loss = nn.functional.cross_entropy(logits[self.train], self.y[self.train])
         loss.backward()
         self.optimizer.step()
         self.model.eval()
         with torch.no_grad():
-            logits, labels = self.model(self.x, self.edge_index)[self.val], self.y[self.val]
+            logits, labels = self.forward(self.x, self.edge_index)[self.val], self.y[self.val]
         return {
             "train_loss": loss.item(),
             "val_loss": nn.functional.cross_entropy(logits, labels).item(),

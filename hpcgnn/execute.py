@@ -3,13 +3,14 @@
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 
 import torch
 
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.nn.team import PeerLost, Team, joined
 from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.layout import Store
@@ -35,7 +36,12 @@ def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
     store = place.store
     outcome: Outcome
     try:
-        outcome = _already_stored(order, store) or _train(order, place, on_epoch)
+        with _team(order, place) as team:
+            stored = _already_stored(order, store)
+            is_stored = team.total(stored is not None) == team.size
+            outcome = stored if stored and is_stored else _train(order, place, team, on_epoch)
+    except PeerLost:
+        raise
     except _Halt as halt:
         outcome = halt.outcome
     except Diverged as error:
@@ -51,6 +57,13 @@ def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
     return outcome
 
 
+def _team(order: Order, place: Workplace) -> AbstractContextManager[Team]:
+    device = torch.device(place.device)
+    if place.seat is None:
+        return nullcontext(Team(device))
+    return joined(Team(device, place.seat.rank, order.spec.settings.workers), place.seat.meeting)
+
+
 def _already_stored(order: Order, store: Store) -> Summary | None:
     """Another launch may have finished it, or a worker that was lost before it could say so."""
     run_id = order.spec.run_id
@@ -59,7 +72,8 @@ def _already_stored(order: Order, store: Store) -> Summary | None:
     return None
 
 
-def _train(order: Order, place: Workplace, on_epoch: OnEpoch) -> Summary:
+def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Summary:
+    """All workers hold the same state and result, and the leader writes them."""
     spec, store, bar = order.spec, place.store, dict(order.bar)
     last_save = time.monotonic()
 
@@ -67,24 +81,27 @@ def _train(order: Order, place: Workplace, on_epoch: OnEpoch) -> Summary:
         nonlocal last_save
         if training.best_score < bar.get(training.epoch, 0):
             raise _Halt(Pruned(rises(training.scores), training.epoch, training.seconds))
-        if on_epoch(training.epoch):
-            write_artifact(store, spec.run_id, "state", training.state())
+        if team.total(team.is_leader and bool(on_epoch(training.epoch))):
+            if team.is_leader:
+                write_artifact(store, spec.run_id, "state", training.state())
             raise _Halt(Suspended(training.epoch))
-        if time.monotonic() - last_save >= place.seconds_between_saves:
+        if team.is_leader and time.monotonic() - last_save >= place.seconds_between_saves:
             with suppress(HpcgnnError):  # a disk too full for the state may still hold the row
                 write_artifact(store, spec.run_id, "state", training.state())
             last_save = time.monotonic()
 
     result = fit(
-        _load_once(place.data, spec.dataset),
+        (_load_once if team.size == 1 else DataCache.load)(place.data, spec.dataset),
         spec.model,
         spec.settings,
         spec.seed,
-        device=torch.device("cuda" if place.has_gpu else "cpu"),
+        team=team,
         keep=order.keep,
         state=read_artifact(store, spec.run_id, "state"),
         between_epochs=between_epochs,
     )
+    if not team.is_leader:
+        return result.summary
     try:
         for kind, arrays in result.artifacts.items():
             write_artifact(store, spec.run_id, kind, arrays)

@@ -36,6 +36,8 @@ def submit(
     planned: Launch, allocation: slurm.Allocation, *, on_event: OnEvent = ignore
 ) -> JobRecord | None:
     """Fetch the data here, since compute nodes have no internet, and submit what is missing."""
+    if machines := allocation.machines():
+        planned.placer(machines)
     if prepare(planned, on_event) is None:
         return None
     planned.store.logs.mkdir(exist_ok=True)

@@ -23,6 +23,7 @@ from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.sweep.expand import Selection, Work, expand
 from hpcgnn.sweep.grid import Grid, load_grid
+from hpcgnn.sweep.placement import Placer
 from hpcgnn.sweep.runner import Runner
 from hpcgnn.sweep.search import StudySpec
 from hpcgnn.train.order import Artifact, Order
@@ -88,6 +89,18 @@ class Launch:
         ]
 
     @property
+    def at_once(self) -> int:
+        """How many workers could train side by side."""
+        studies = self.work.studies.values()
+        trials = sum(s.search.parallel * s.typical_run.settings.workers for s in studies)
+        return trials + sum(run.settings.workers for run in self.work.runs.values())
+
+    def placer(self, machines: list[Machine]) -> Placer:
+        """How the missing runs would lie on these machines. Refuses those that never could."""
+        runs = [*self.to_train, *(study.typical_run for study in self.to_search)]
+        return Placer(machines, runs, self.at_once)
+
+    @property
     def tally(self) -> Tally:
         return self.contents.tally(self.work.runs)
 
@@ -128,8 +141,11 @@ def launch(
     """Train what is missing, on a local Ray or the one at `address`, and say how things stand."""
     if address is not None and not re.fullmatch(r"[^/\s]+:\d+", address):
         raise HpcgnnError(f"The address of a Ray cluster is HOST:PORT, not {address!r}.")
-    start = Existing(address=address) if address else Local(machine=Machine.detect())
-    return carry_out(planned, on_event, start, verbose=verbose)
+    if address:
+        return carry_out(planned, on_event, Existing(address=address), verbose=verbose)
+    machine = Machine.detect()
+    planned.placer([machine])
+    return carry_out(planned, on_event, Local(machine=machine), verbose=verbose)
 
 
 def train(
@@ -142,12 +158,15 @@ def train(
     retry_failed: bool = False,
     on_event: OnEvent = ignore,
 ) -> dict[str, Any]:
-    """Train one run in this process unless the store has it, and return its row."""
+    """Train one run unless the store has it, and return its row. One worker needs no Ray."""
     grid = Grid(name="train", datasets=[dataset], models=[model], seeds=[seed])
     planned = plan(grid, settings=settings, out=out, retry_failed=retry_failed)
     if planned.is_complete:
         on_event(Notice("This run is already in the store."))
-    ended = carry_out(planned, on_event, None)
+    machine = Machine.detect()
+    placer = planned.placer([machine])
+    needs_ray = any(placer.demand(run).workers > 1 for run in planned.work.runs.values())
+    ended = carry_out(planned, on_event, Local(machine=machine) if needs_ray else None)
     for failure in ended.contents.failures.values():
         hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
         raise HpcgnnError(f"{failure}.{hint}")
@@ -169,7 +188,7 @@ def prepare(planned: Launch, on_event: OnEvent) -> Runner | None:
     runner = Runner(
         orders=orders,
         studies=planned.to_search,
-        at_once=len(work.runs) + sum(study.search.parallel for study in work.studies.values()),
+        at_once=planned.at_once,
         place=Workplace(store, DataCache.default()),
     )
     fetch_datasets((dataset.name for dataset in runner.datasets), on_event=on_event)
@@ -195,7 +214,7 @@ def carry_out(
     if runner and start:
         runner.on_ray(start, listen, verbose=verbose)
     elif runner:
-        runner.in_this_process(listen)
+        runner.in_this_process(Machine.detect(), listen)
     ended = planned.refreshed()
     unfinished = planned.work.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})

@@ -13,14 +13,16 @@ from hpcgnn import api
 from hpcgnn.api.slurm import launch_in_job
 from hpcgnn.cli import views
 from hpcgnn.cli.progress import showing_progress
+from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.starts import Invitation
 
 _REQUEUE = 75
 """The exit code that the batch script answers with `scontrol requeue`."""
 
 
-def dry_run(planned: api.Launch, allocation: api.Allocation | None) -> None:
-    views.show_dry_run(planned)
+def dry_run(planned: api.Launch, allocation: api.Allocation | None, address: str | None) -> None:
+    machines = allocation.machines() if allocation else None if address else [Machine.detect()]
+    views.show_dry_run(planned, machines)
     if allocation:
         print(shlex.join(api.submission(planned, allocation)))
 

@@ -37,7 +37,7 @@ def launch(
     assignments: Assignments = None,
     out: Out = DEFAULT_STORE,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List what is done and what would run.")
+        bool, typer.Option("--dry-run", help="List what is done, and what would run where.")
     ] = False,
     retry_failed: RetryFailed = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Ray's own output.")] = False,
@@ -87,7 +87,7 @@ def launch(
         retry_failed=retry_failed,
     )
     if dry_run:
-        launching.dry_run(planned, allocation if slurm else None)
+        launching.dry_run(planned, allocation if slurm else None, address)
     elif slurm:
         launching.submit(planned, allocation)
     elif invite:
@@ -106,7 +106,7 @@ def train(
     out: Out = DEFAULT_STORE,
     retry_failed: RetryFailed = False,
 ) -> None:
-    """Train one run in this process, into the same results folder as launch."""
+    """Train one run, into the same results folder as launch."""
     from hpcgnn import api
     from hpcgnn.cli import views
     from hpcgnn.cli.progress import showing_progress

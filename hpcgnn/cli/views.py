@@ -12,13 +12,17 @@ from rich.console import Console
 
 from hpcgnn.api import Launch, Report, Status
 from hpcgnn.cli.progress import duration
+from hpcgnn.cluster.machine import Machine
 from hpcgnn.data.info import Dataset
 from hpcgnn.report.formats import to_terminal
 from hpcgnn.report.table import Table
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.plans import Plan
+from hpcgnn.store.plans import Cell, Plan
+from hpcgnn.sweep.placement import Placer
+from hpcgnn.train.cost import estimate
 from hpcgnn.train.settings import describe_settings
+from hpcgnn.train.spec import RunSpec
 
 _MOST_FAILURES_SHOWN = 20
 _MOST_REPORT_ROWS = 60
@@ -41,24 +45,52 @@ def outlook(planned: Launch) -> str:
     return f"Grid {work.plan.grid}: {'; '.join(parts)}."
 
 
-def show_dry_run(planned: Launch) -> None:
-    plan, contents = planned.work.plan, planned.contents
-    groups: dict[tuple[str, ...], set[str]] = defaultdict(set)
+def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
+    work, plan, contents = planned.work, planned.work.plan, planned.contents
+    placer = planned.placer(machines) if machines else None
+    groups: dict[tuple[str, ...], list[Cell]] = defaultdict(list)
     for cell in plan.cells:
-        groups[cell.experiment, cell.dataset, cell.model].update(cell.run_ids)
-    to_train = {spec.run_id for spec in planned.to_train}
-    rows = [
-        [*group, *map(str, (len(ids), contents.tally(ids).done, len(ids & to_train)))]
-        for group, ids in groups.items()
-    ]
+        groups[cell.experiment, cell.dataset, cell.model].append(cell)
+    to_train, rows = {spec.run_id for spec in planned.to_train}, []
+    for group, cells in groups.items():
+        ids = {run_id for cell in cells for run_id in cell.run_ids}
+        counts = (len(ids), contents.tally(ids).done, len(ids & to_train))
+        runs = [work.runs[cell.run_ids[0]] for cell in cells]
+        rows.append([*group, *map(str, counts), *_needs(runs, placer)])
     for search in plan.searches:
         total = search.trials * len(search.study_ids)
         spent = sum(contents.trials_spent(key, search.trials) for key in search.study_ids)
-        counts = map(str, (total, spent, total - spent))
-        rows.append([search.experiment, search.dataset, search.model, *counts])
-    header = ["experiment", "dataset", "model", "runs", "done", "to run"]
-    _show(Table(title=describe_settings(plan.settings), header=header, rows=rows, label_columns=3))
+        typical = work.studies[search.study_ids[0], search.trials].typical_run
+        counts, needs = (total, spent, total - spent), _needs([typical], placer)
+        rows.append([search.experiment, search.dataset, search.model, *map(str, counts), *needs])
+    header = [
+        "experiment",
+        "dataset",
+        "model",
+        "runs",
+        "done",
+        "to run",
+        "GB",
+        "TFLOP",
+        "placed on",
+    ]
+    notes = ["GB and TFLOP are estimates for a row's largest run, or for a typical trial."]
+    if not machines:
+        notes.append("The placement is decided when the cluster's size is known.")
+    elif machines[0].gpus and not machines[0].gpu_memory:
+        notes.append("Set HPCGNN_GPU_GB to the GPUs' size to see which runs share or spread.")
+    title = describe_settings(plan.settings)
+    _show(Table(title=title, header=header, rows=rows, label_columns=3, notes=notes))
     print(outlook(planned))
+
+
+def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
+    costs = [estimate(run) for run in runs]
+    return [
+        f"{max(cost.memory for cost in costs) / 1e9:,.1f}",
+        f"{2 * max(cost.work for cost in costs) / 1e12:,.1f}",
+        " or ".join(dict.fromkeys(str(placer.demand(run)) for run in runs)) if placer else "",
+    ]
 
 
 def show_ending(ended: Launch) -> None:

@@ -9,6 +9,11 @@ from typing import Self
 
 import psutil
 
+from hpcgnn.environment import stated_gpu_memory
+
+RUNS_A_GPU = 4
+"""How many small runs share one."""
+
 _MOST_USEFUL_THREADS = 16
 
 
@@ -18,17 +23,19 @@ class Machine:
     memory: int
     """Bytes that are free for the launch."""
     gpus: int = 0
+    gpu_memory: int = 0
+    """Bytes of its smallest GPU, or 0 where that is not known."""
     name: str = "this machine"
     address: str = "127.0.0.1"
 
     @property
     def slots(self) -> int:
         """The most runs that can train at once."""
-        return min(self.gpus or self.cpus, self.cpus)
+        return min(self.gpus * RUNS_A_GPU or self.cpus, self.cpus)
 
-    def threads_for(self, runs: int) -> int:
-        """Each run's share of the cores, when this many could train at once."""
-        return min(self.cpus // max(1, min(runs, self.slots)), _MOST_USEFUL_THREADS)
+    def threads_for(self, workers: int) -> int:
+        """Each worker's share of the cores, when this many could train at once."""
+        return min(self.cpus // min(max(workers, self.gpus, 1), self.slots), _MOST_USEFUL_THREADS)
 
     @classmethod
     def detect(cls) -> Self:
@@ -42,11 +49,21 @@ class Machine:
             _slurm_number("SLURM_MEM_PER_CPU") * allocated_cpus
         )
         available = psutil.virtual_memory().available
+        gpus = _count_gpus()
         return cls(
             cpus=max(1, min([cpus, allocated_cpus, *quotas])),
             memory=min([available, megabytes << 20 or available, *ceilings]),
-            gpus=_count_gpus(),
+            gpus=gpus,
+            gpu_memory=measure_gpu_memory() if gpus else 0,
         )
+
+
+def measure_gpu_memory() -> int:
+    import torch
+
+    devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+    sizes = (torch.cuda.get_device_properties(device).total_memory for device in devices)
+    return stated_gpu_memory() or min(sizes, default=0)
 
 
 def _slurm_number(name: str) -> int:

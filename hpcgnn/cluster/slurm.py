@@ -5,13 +5,16 @@ import shutil
 import subprocess
 import sysconfig
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
 
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.environment import stated_gpu_memory
 from hpcgnn.errors import HpcgnnError
 
 _SECONDS_TO_ANSWER = 10
+_PLENTY_OF_CORES = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +31,18 @@ class Allocation:
     account: str | None = None
     extra: Sequence[str] = ()
     """Further options of sbatch. They come last, so they win."""
+
+    def machines(self) -> list[Machine] | None:
+        """At most what the job will get, or None where further options could change that."""
+        if self.extra:
+            return None
+        size = Machine(
+            cpus=self.cpus or _PLENTY_OF_CORES,
+            memory=2**62,
+            gpus=self.gpus or 0,
+            gpu_memory=stated_gpu_memory() if self.gpus else 0,
+        )
+        return [replace(size, name=str(node)) for node in range(self.nodes or 1)]
 
     def options(self) -> list[str]:
         values = {

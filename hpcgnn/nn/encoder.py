@@ -1,6 +1,7 @@
 """The part of a model that sees the graph: a stack of layers and what stands between them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Literal
 
@@ -46,36 +47,62 @@ class Encoder(nn.Module):
             for layer, (inputs, out) in enumerate(hidden)
             if residual
         )
+        self.norms_by_batch = norm == "batch"
         self.dropout, self.input_dropout = dropout, input_dropout
 
-    @property
-    def is_same_in_evaluation(self) -> bool:
-        """Whether one pass can serve both training and validation."""
-        has_batch_norm = any(isinstance(module, nn.BatchNorm1d) for module in self.modules())
-        return not (has_batch_norm or self.input_dropout or (self.dropout and self.hidden_layers))
-
     def forward(self, x: Rows, graph: GraphContext) -> Rows:
-        if self.training:
-            x = graph.dropout(x, self.input_dropout, layer=1)
-        for layer, conv in enumerate(self.convs):
-            out = conv(x, graph)
-            if layer == self.hidden_layers:
-                return out
-            if self.skips:
-                out = out.add_(self.skips[layer](x))
-            if self.norms:
-                out = _normalise(self.norms[layer], out, graph)
-            out = out.relu_()
-            if self.residuals:
-                out = out + self.residuals[layer](x)
-            x = graph.dropout(out, self.dropout, layer=layer + 2) if self.training else out
-        return x
+        """From the rows of all nodes to those of the graph's targets."""
+        if not self.convs:
+            return self._drop(0, graph.targets(x), graph)
+        last = len(self.convs) - 1
+        for layer in range(last + 1):
+            x = self._drop(layer, x, graph.whole)
+            if self._probability(layer):
+                graph = graph.unshared
+            if layer == last:
+                x = self._layer(layer, x, graph)
+            elif self.norms_by_batch or self._has_two_modes(layer):
+                x, graph = self._layer(layer, x, graph.whole), graph.unshared
+            else:
+                x = graph.once((self, layer), partial(self._layer, layer, x))
+        return self._drop(last + 1, x, graph) if last < self.hidden_layers else x
+
+    def _layer(self, layer: int, x: Rows, graph: GraphContext) -> Tensor:
+        if layer == self.hidden_layers:
+            return self._convolve(layer, x, graph)
+
+        def with_skip(view: GraphContext) -> Tensor:
+            out = self._convolve(layer, x, view)
+            return out.add_(self.skips[layer](view.targets(x))) if self.skips else out
+
+        norm = self.norms[layer] if self.norms else None
+        if isinstance(norm, nn.BatchNorm1d):
+            view = graph.unshared if self._has_two_modes(layer) else graph
+            out = view.batch_norm(norm, with_skip)
+        elif isinstance(norm, nn.LayerNorm):
+            out = _layer_norm(norm, with_skip(graph))
+        else:
+            out = with_skip(graph)
+        out = out.relu_()
+        return out + self.residuals[layer](graph.targets(x)) if self.residuals else out
+
+    def _convolve(self, layer: int, x: Rows, graph: GraphContext) -> Tensor:
+        return self.convs[layer](x, graph)
+
+    def _has_two_modes(self, layer: int) -> bool:
+        """Whether the conv computes one thing in training and another in evaluation."""
+        return any(isinstance(module, nn.BatchNorm1d) for module in self.convs[layer].modules())
+
+    def _probability(self, layer: int) -> float:
+        """Of dropping a value on its way into this layer."""
+        return self.dropout if layer else self.input_dropout
+
+    def _drop(self, layer: int, x: Rows, graph: GraphContext) -> Rows:
+        return graph.dropout(x, self._probability(layer), layer=layer + 1) if self.training else x
 
 
-def _normalise(norm: nn.Module, x: Tensor, graph: GraphContext) -> Tensor:
-    if isinstance(norm, nn.LayerNorm):
-        # CUDA's kernel takes no fp32 parameters with bf16 rows, and the CPU's sums their
-        # gradients in bf16 unless it gets them.
-        dtype = norm.weight.dtype if x.is_cpu else x.dtype
-        return layer_norm(x, x.shape[1:], norm.weight.to(dtype), norm.bias.to(dtype), norm.eps)
-    return graph.batch_norm(norm, x)
+def _layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
+    # CUDA's kernel takes no fp32 parameters with bf16 rows, and the CPU's sums their gradients in
+    # bf16 unless it gets them.
+    dtype = norm.weight.dtype if x.is_cpu else x.dtype
+    return layer_norm(x, x.shape[1:], norm.weight.to(dtype), norm.bias.to(dtype), norm.eps)

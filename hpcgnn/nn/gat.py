@@ -3,6 +3,7 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.filters import propagates_first
 from hpcgnn.nn.linear import Linear, Rows, add_bias
 from hpcgnn.nn.operators import neighbours_and_self
 
@@ -26,9 +27,14 @@ class GATConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        h = self.lin(x)
         attention = torch.stack([self.att_src[0], self.att_dst[0]], dim=-1)
-        if len(attention) == 1:
+        has_one_head = len(attention) == 1
+        if has_one_head and isinstance(x, Tensor) and propagates_first(x, graph, self.head_width):
+            # Σⱼ αᵢⱼ W xⱼ = W Σⱼ αᵢⱼ xⱼ, and a·hⱼ = (Wᵀ a)·xⱼ.
+            mean = _attend(x, self.lin.weight.t() @ attention[0], graph)
+            return add_bias(self.lin(mean), self.bias)
+        h = graph.once(self.lin, lambda _: self.lin(x))
+        if has_one_head:
             return add_bias(_attend(h, attention[0], graph), self.bias)
         heads = zip(h.split(self.head_width, dim=1), attention, strict=True)
         return add_bias(torch.cat([_attend(*head, graph) for head in heads], dim=1), self.bias)

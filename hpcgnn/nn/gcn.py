@@ -2,7 +2,8 @@ import torch
 from torch import Tensor, nn
 
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.filters import GraphFilter
+from hpcgnn.nn.linear import Linear, Rows
 from hpcgnn.nn.operators import normalised_with_self
 
 
@@ -13,6 +14,7 @@ class GCNConv(nn.Module):
         super().__init__()
         self.lin = Linear(in_channels, out_channels, glorot=True)
         self.bias = nn.Parameter(torch.zeros(out_channels))
+        self.filter = GraphFilter(normalised_with_self)
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        return add_bias(graph.propagate(normalised_with_self, self.lin(x)), self.bias)
+        return self.filter(x, graph, [None, self.lin], self.bias)

@@ -33,11 +33,15 @@ class GENConv(nn.Module):
         )
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        if self.projects:
-            source, target = self.lin_src(x), self.lin_dst(x)
-        else:
-            source = target = dense(x)
-        messages = source.relu() + _EPSILON
-        combined = graph.softmax_aggregate(messages, self.aggr_module.get("t")) + target
         expand, norm, contract = self.mlp.values()
-        return contract(graph.batch_norm(norm, expand(combined)).relu_())
+        assert isinstance(norm, nn.BatchNorm1d)
+        return contract(graph.batch_norm(norm, lambda view: expand(self._combine(x, view))).relu_())
+
+    def _combine(self, x: Rows, graph: GraphContext) -> Tensor:
+        if self.projects:
+            source, target = self.lin_src(x), self.lin_dst(graph.targets(x))
+        else:
+            source = dense(x)
+            target = graph.targets(source)
+        messages = source.relu() + _EPSILON
+        return graph.softmax_aggregate(messages, self.aggr_module.get("t")) + target

@@ -49,7 +49,8 @@ def dense(x: Rows) -> Tensor:
 
 
 def _suits_onednn(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available()
+    is_fp32_on_cpu = x.is_cpu and x.dtype == torch.float32
+    return is_fp32_on_cpu and len(x) > 0 and torch.backends.mkldnn.is_available()
 
 
 def _onednn_product(left: Tensor, right: Tensor) -> Tensor:

@@ -1,7 +1,4 @@
-"""A node classifier is an encoder, which sees the graph, and a head, which sees single nodes.
-
-A head takes the nodes that it is asked about, and spends nothing on the others.
-"""
+"""A node classifier is an encoder, which sees the graph, and a head, which sees single nodes."""
 
 from torch import Tensor, nn
 
@@ -19,10 +16,10 @@ class MLPHead(nn.Module):
         self.output = Linear(hidden, classes, bias=True)
         self.dropout = dropout
 
-    def forward(self, x: Rows, graph: GraphContext, rows: Tensor) -> Tensor:
-        hidden = _on_rows(self.hidden, x, rows).relu_()
+    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        hidden = self.hidden(x).relu_()
         if self.training:
-            hidden = graph.dropout(hidden, self.dropout, layer=0, rows=rows)
+            hidden = graph.dropout(hidden, self.dropout, layer=0)
         return self.output(hidden)
 
 
@@ -31,15 +28,15 @@ class LinearHead(nn.Module):
         super().__init__()
         self.output = Linear(in_channels, classes, bias=True)
 
-    def forward(self, x: Rows, graph: GraphContext, rows: Tensor) -> Tensor:
-        return _on_rows(self.output, x, rows)
+    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        return self.output(x)
 
 
 class NoHead(nn.Module):
     """For an encoder that ends in the logits."""
 
-    def forward(self, x: Rows, graph: GraphContext, rows: Tensor) -> Tensor:
-        return dense(x).index_select(0, rows)
+    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        return dense(x)
 
 
 class NodeClassifier(nn.Module):
@@ -49,11 +46,5 @@ class NodeClassifier(nn.Module):
         self.head = head
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        """[nodes, classes] logits."""
-        return self.head(self.encoder(x, graph), graph, graph.nodes)
-
-
-def _on_rows(linear: Linear, x: Rows, rows: Tensor) -> Tensor:
-    if isinstance(x, Tensor):
-        return linear(x.index_select(0, rows))
-    return linear(x).index_select(0, rows)
+        """[targets, classes] logits, from the features of all nodes."""
+        return self.head(self.encoder(x, graph), graph)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,9 @@ class OneLayerConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+        return graph.targets(graph.once(self, partial(self._mix, x)))
+
+    def _mix(self, x: Rows, graph: GraphContext) -> Tensor:
         h = self.lin(x)
         own, shared = self.q.softmax(dim=0)
         return add_bias(own * h + shared * graph.propagate(neighbours_and_self, h), self.bias)

@@ -1,7 +1,8 @@
 from torch import Tensor, nn
 
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.filters import GraphFilter
+from hpcgnn.nn.linear import Linear, Rows
 from hpcgnn.nn.operators import neighbour_mean
 
 
@@ -12,7 +13,7 @@ class SAGEConv(nn.Module):
         super().__init__()
         self.lin_l = Linear(in_channels, out_channels, bias=True)
         self.lin_r = Linear(in_channels, out_channels)
+        self.filter = GraphFilter(neighbour_mean)
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        mean = graph.propagate(neighbour_mean, self.lin_l.project(x))
-        return add_bias(mean.add_(self.lin_r(x)), self.lin_l.bias)
+        return self.filter(x, graph, [self.lin_r, self.lin_l], self.lin_l.bias)

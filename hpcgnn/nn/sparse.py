@@ -1,6 +1,5 @@
 """Sparse-times-dense products, with gradients for both sides and no edges × width tensor."""
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -39,16 +38,24 @@ class Pattern:
             matrix.shape, *(torch.tensor(a, dtype=torch.int32, device=device) for a in arrays)
         )
 
+    def of_rows(self, rows: np.ndarray) -> tuple["Pattern", Tensor]:
+        """The pattern of some rows, and which entries it keeps."""
+        columns, offsets = self.columns.cpu().numpy(), self.offsets.cpu().numpy()
+        kept = sp.csr_array((np.arange(len(columns)), columns, offsets), self.shape)[rows]
+        device = self.columns.device
+        return Pattern.of(kept, device), torch.from_numpy(kept.data).to(device)
+
+    def sums(self, of_rows: Tensor, of_columns: Tensor) -> Tensor:
+        """For each entry, its row's number plus its column's."""
+        return _EntrySums.apply(self, of_rows, of_columns)
+
     def row_sums(self, entries: Tensor) -> Tensor:
         """[entries, ...] to [rows, ...]."""
-        sums = entries.new_zeros(self.shape[0], *entries.shape[1:])
-        return sums.index_add_(0, self.rows, entries)
+        return _segments(entries, "sum", self.offsets)
 
     def row_softmax(self, scores: Tensor) -> Tensor:
         """The softmax of [entries, ...] within each row, exact at any scale."""
-        peaks = torch.segment_reduce(scores.detach(), "max", offsets=self.offsets, unsafe=True)
-        weights = (scores - peaks.index_select(0, self.rows)).exp()
-        return weights / self.row_sums(weights).index_select(0, self.rows)
+        return _RowSoftmax.apply(self, scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +105,17 @@ def _bag_product(offsets: Tensor, columns: Tensor, values: Tensor, dense: Tensor
     )
 
 
+def _segments(entries: Tensor, reduction: str, offsets: Tensor) -> Tensor:
+    return torch.segment_reduce(entries, reduction, offsets=offsets, unsafe=True)
+
+
 def _sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
-    """The entries of left · rightᵀ that lie on the pattern."""
-    dtype = torch.promote_types(left.dtype, torch.float32)
-    zeros = left.new_zeros(len(pattern.columns), dtype=dtype)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR is "in beta"
-        mask = torch.sparse_csr_tensor(
-            pattern.offsets, pattern.columns, zeros, pattern.shape, check_invariants=False
-        )
-    return torch.sparse.sampled_addmm(mask, left.to(dtype), right.to(dtype).t()).values()
+    """The entries of left · rightᵀ that lie on the pattern, by `embedding_bag`'s own gradient."""
+    if not left.is_cpu:  # CUDA's kernel does not take bf16 in every release
+        left, right = left.float(), right.float()
+    return torch.ops.aten._embedding_bag_per_sample_weights_backward(
+        left.contiguous(), right.contiguous(), pattern.columns, pattern.offsets, pattern.rows, 0
+    )
 
 
 class _SparseProduct(torch.autograd.Function):
@@ -125,3 +134,36 @@ class _SparseProduct(torch.autograd.Function):
             _sampled_product(ctx.matrix.pattern, grad, *ctx.saved_tensors) if for_values else None,
             ctx.matrix.transposed_times(grad) if for_dense else None,
         )
+
+
+class _EntrySums(torch.autograd.Function):
+    """Its gradients are sums over sorted runs, where autograd's own would scatter."""
+
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, of_rows: Tensor, of_columns: Tensor) -> Tensor:
+        ctx.pattern = pattern
+        sums = of_rows.index_select(0, pattern.rows)
+        return sums.add_(of_columns.index_select(0, pattern.columns))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor]:
+        pattern: Pattern = ctx.pattern
+        by_column = grad.index_select(0, pattern.transposed_order)
+        return None, pattern.row_sums(grad), _segments(by_column, "sum", pattern.transposed_offsets)
+
+
+class _RowSoftmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pattern: Pattern, scores: Tensor) -> Tensor:
+        peaks = _segments(scores, "max", pattern.offsets)
+        weights = (scores - peaks.index_select(0, pattern.rows)).exp_()
+        weights /= pattern.row_sums(weights).index_select(0, pattern.rows)
+        ctx.pattern = pattern
+        ctx.save_for_backward(weights)
+        return weights
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        pattern, (weights,) = ctx.pattern, ctx.saved_tensors
+        means = pattern.row_sums(grad * weights).index_select(0, pattern.rows)
+        return None, (grad - means).mul_(weights)

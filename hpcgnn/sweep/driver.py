@@ -10,14 +10,15 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
-from hpcgnn.cluster.nodes import live_machines, on_machine
+from hpcgnn.cluster.nodes import live_machines
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
 from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.schedule import Job, Schedule
-from hpcgnn.sweep.trial import ask_trials_to_stop, run_trial
+from hpcgnn.sweep.signals import ask_trials_to_stop
+from hpcgnn.sweep.trial import run_trial, trial_resources
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
@@ -34,7 +35,7 @@ def drive(schedule: Schedule, place: Workplace, folder: Path, stop: threading.Ev
     os.environ.update(_TUNE_ENVIRONMENT)
     sweep = _Sweep(schedule, place.store, stop)
     tune.Tuner(
-        tune.with_resources(run_trial, _resources),
+        tune.with_resources(run_trial, trial_resources),
         param_space={"place": place},
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(sweep),
@@ -50,12 +51,6 @@ def drive(schedule: Schedule, place: Workplace, folder: Path, stop: threading.Ev
     ).fit()
     if sweep.has_given_up:
         raise HpcgnnError("The nodes were lost and did not return. Launch again to go on.")
-
-
-def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    machine, threads = config["machine"], config["order"].spec.settings.threads
-    bundle = {"CPU": threads, "GPU": min(machine.gpus, 1)} | on_machine(machine.address)
-    return tune.PlacementGroupFactory([bundle])
 
 
 class _Sweep:
@@ -100,7 +95,7 @@ class _Searcher(tune.search.Searcher):
         if job is None:
             return self.FINISHED if self._sweep.schedule.is_over else None
         self._sweep.jobs[trial_id] = job
-        return {"order": job.order, "machine": job.machine}
+        return {"order": job.order, "demand": job.demand, "seats": job.seats}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Reporter` hears of this too, and with the error's cause."""
@@ -120,7 +115,7 @@ class _Watch(FIFOScheduler):
         sweep, schedule = self._sweep, self._sweep.schedule
         sweep.look_around()
         for trial_id, job in list(sweep.jobs.items()):
-            if schedule.is_stopping or job.machine not in schedule.machines:
+            if schedule.is_stopping or not set(job.seats) <= set(schedule.machines):
                 trial = tune_controller.get_trial(trial_id)
                 if trial.status == Trial.PENDING:
                     schedule.put_back(sweep.jobs.pop(trial_id), job.attempt)
@@ -148,7 +143,7 @@ class _Reporter(tune.Callback):
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
         if job := self._sweep.jobs.pop(trial.trial_id, None):
-            error, where = trial.get_error(), job.machine.name if job.machine else ""
+            error, where = trial.get_error(), " or ".join(sorted({m.name for m in job.seats}))
             cause = f"the process or its node died on {where}, perhaps for lack of memory"
             failure = Failure.record(self._sweep.store, job.order, "lost", cause, str(error))
             self._sweep.schedule.end(job, failure)

@@ -15,9 +15,11 @@ from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.workplace import Workplace
 from hpcgnn.sweep.events import OnEvent
+from hpcgnn.sweep.placement import Placer
 from hpcgnn.sweep.schedule import Schedule
 from hpcgnn.sweep.search import StudySpec
 from hpcgnn.train.order import Order
+from hpcgnn.train.spec import RunSpec
 
 _SECONDS_FOR_A_NETWORK_DISK = 5
 
@@ -32,9 +34,13 @@ class Runner:
     place: Workplace
 
     @property
+    def runs(self) -> list[RunSpec]:
+        """A study's trials are not known yet, so a typical one stands for them."""
+        return [*(order.spec for order in self.orders), *(s.typical_run for s in self.studies)]
+
+    @property
     def datasets(self) -> list[Dataset]:
-        specs = [order.spec.dataset for order in self.orders]
-        return list(dict.fromkeys(specs + [study.dataset for study in self.studies]))
+        return list(dict.fromkeys(run.dataset for run in self.runs))
 
     def on_ray(self, start: Start, on_message: Send, *, verbose: bool) -> None:
         shared = None if isinstance(start, Local) else self.place.store.scratch / uuid.uuid4().hex
@@ -47,12 +53,11 @@ class Runner:
                 file.write(error.log.encode())
             raise HpcgnnError(f"{error} Finished runs are kept. Its log is {log}") from error
 
-    def in_this_process(self, on_event: OnEvent) -> None:
+    def in_this_process(self, machine: Machine, on_event: OnEvent) -> None:
         from hpcgnn.execute import execute
 
-        machine = Machine.detect()
         schedule = self.schedule([machine], on_event)
-        place = replace(self.place, has_gpu=machine.gpus > 0)
+        place = replace(self.place, device="cuda:0" if machine.gpus else "cpu")
         while job := schedule.take():
             on_epoch = partial(schedule.advance, job)
             schedule.end(job, execute(job.order, place, on_epoch))
@@ -63,12 +68,11 @@ class Runner:
             from hpcgnn.sweep.study import Study
 
             studies = [Study(spec, self.place.store, self.place.data) for spec in self.studies]
-        return Schedule(
-            self.orders, studies, machines=machines, at_once=self.at_once, on_event=on_event
-        )
+        placer = Placer(machines, self.runs, self.at_once)
+        return Schedule(self.orders, studies, machines=machines, placer=placer, on_event=on_event)
 
     def _drive(self, shared: Path | None, on_event: OnEvent, stop: threading.Event) -> None:
-        from hpcgnn.cluster.nodes import check_each, live_machines
+        from hpcgnn.cluster.nodes import check_each, live_machines, with_gpu_memory
         from hpcgnn.sweep.driver import drive
 
         if not (machines := live_machines()):
@@ -77,6 +81,7 @@ class Runner:
             shared.mkdir(parents=True)
             check = partial(_node_fault, shared, self.place, self.datasets, __version__)
             check_each(machines, check)
+        machines = with_gpu_memory(machines)
         drive(self.schedule(machines, on_event), self.place, shared or Path.cwd(), stop)
 
 

@@ -1,37 +1,34 @@
-"""What a Ray worker runs for each of Tune's trials."""
+"""What a Ray worker runs for each of Tune's trials, and what it asks Ray for."""
 
-import time
 from dataclasses import replace
 from typing import Any
 
-import ray
 from ray import tune
-from ray.experimental import internal_kv
 
-_SECONDS_BETWEEN_REPORTS = 1.0
+from hpcgnn.cluster.nodes import on_machine
+from hpcgnn.sweep.crew import execute_together
+from hpcgnn.sweep.signals import reporting
+
+
+def trial_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    """One group for all workers, which Ray grants whole or not at all, so none can deadlock."""
+    demand = config["demand"]
+    bundles = [
+        {"CPU": demand.threads, "GPU": demand.gpus} | on_machine(machine.address)
+        for machine in config["seats"]
+    ]
+    return tune.PlacementGroupFactory(bundles if demand.workers == 1 else [{}, *bundles])
 
 
 def run_trial(config: dict[str, Any]) -> dict[str, Any]:
+    order, place, demand = config["order"], config["place"], config["demand"]
+    if demand.workers > 1:
+        return {"outcome": [execute_together(order, place, config["seats"], _report)]}
     from hpcgnn.execute import execute  # only workers need torch
 
-    last_report = time.monotonic()
-
-    def on_epoch(epoch: int) -> bool:
-        nonlocal last_report
-        if time.monotonic() - last_report < _SECONDS_BETWEEN_REPORTS:
-            return False
-        tune.report({"epoch": epoch})
-        last_report = time.monotonic()
-        return internal_kv._internal_kv_exists(_stop_key())
-
-    place = replace(config["place"], has_gpu=config["machine"].gpus > 0)
-    return {"outcome": [execute(config["order"], place, on_epoch)]}
+    place = replace(place, device="cuda:0" if demand.gpus else "cpu")
+    return {"outcome": [execute(order, place, reporting(_report))]}
 
 
-def ask_trials_to_stop() -> None:
-    """Tune's own stop gives a trial no time to save, and a file could lag on a network disk."""
-    internal_kv._internal_kv_put(_stop_key(), b"")
-
-
-def _stop_key() -> str:
-    return f"hpcgnn/stop/{ray.get_runtime_context().get_job_id()}"
+def _report(epoch: int) -> None:
+    tune.report({"epoch": epoch})

@@ -7,7 +7,7 @@ from hpcgnn.data.info import GraphSize
 from hpcgnn.train.spec import RunSpec, layer_widths, settings_in_use
 
 # A sparse product's multiply-add takes about as long as this many of a dense one.
-_SPARSE_PENALTY = 7
+SPARSE_PENALTY = 7
 _SECOND_PASS = 1.5
 _EPOCH_OVERHEAD = 2e8
 _BYTES_A_PARAMETER = 28
@@ -21,6 +21,14 @@ class Cost(NamedTuple):
     memory: int
     """Peak bytes beyond the idle process."""
     parameters: int
+    input_memory: int
+    """The part of `memory` that preparing the features takes."""
+    undivided_memory: int
+    """What each of several workers holds in full: the weights, and a halo at its largest."""
+
+    def memory_of_each(self, workers: int) -> int:
+        undivided = min(self.undivided_memory, self.memory)
+        return undivided + (self.memory - undivided) // workers
 
 
 class _Layer(NamedTuple):
@@ -52,9 +60,9 @@ def estimate(spec: RunSpec) -> Cost:
     parameters = sum(inputs * out * count for inputs, out, count in maps)
     first_outputs = maps[0][1] * maps[0][2]
     work = (
-        2 * min(values * _SPARSE_PENALTY, dense_values) * first_outputs
+        2 * min(values * SPARSE_PENALTY, dense_values) * first_outputs
         + 3 * size.nodes * (parameters - size.features * first_outputs)
-        + 2 * size.edges * sum(widths[1:]) * layer.propagations * _SPARSE_PENALTY
+        + 2 * size.edges * sum(widths[1:]) * layer.propagations * SPARSE_PENALTY
         + _EPOCH_OVERHEAD
     )
     if spec.model == "gen" or settings.norm == "batch" or settings.dropout:
@@ -62,14 +70,20 @@ def estimate(spec: RunSpec) -> Cost:
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
     between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
-    channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden + in_flight
+    # A filter that propagates first keeps each hop of its input, as the first and last may.
+    hops = 3 * layer.propagations * max(widths[1:], default=0) * (spec.model in ("tag", "cheb"))
+    channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden
+    channels += in_flight + hops
+    channel_bytes = size.nodes * (2 if settings.precision == "bf16" else 4)
+    input_memory = min(48 * values, 12 * dense_values)
     memory = (
-        size.nodes * channels * (2 if settings.precision == "bf16" else 4)
-        + min(48 * values, 12 * dense_values)
+        channels * channel_bytes
+        + input_memory
         + parameters * _BYTES_A_PARAMETER
         + size.edges * (_BYTES_AN_EDGE + 24 * len(widths) * (spec.model == "gat"))
     )
-    return Cost(work * settings.epochs, int(memory), parameters)
+    undivided = parameters * _BYTES_A_PARAMETER + 2 * max(widths[1:], default=0) * channel_bytes
+    return Cost(work * settings.epochs, int(memory), parameters, input_memory, undivided)
 
 
 def graph_bytes(size: GraphSize) -> int:

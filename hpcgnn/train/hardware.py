@@ -42,6 +42,7 @@ def tuned_process(threads: int | None) -> Iterator[None]:
     finally:
         torch.set_flush_denormal(False)
         torch.set_num_threads(earlier_threads)
+        torch.cuda.empty_cache()  # the GPU's next run may be another process's
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from hpcgnn.data.graph import Graph
+from hpcgnn.nn.team import Team
 from hpcgnn.train.hardware import default_device, describe, tuned_process
 from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
@@ -80,10 +81,11 @@ class Training:
         }
         self.best_epoch, self.seconds = int(np.argmax(self.scores)) + 1, float(state["seconds"])
         self.precisions.update(state["precisions"].tolist())
-        self.trainer.context.epoch = self.epoch
+        self.trainer.epochs_done = self.epoch
 
     def _tensors(self) -> dict[str, torch.Tensor]:
-        groups = {"now": self._weights, "best": self.best_weights, "adam": self.trainer.moments()}
+        adam = self.trainer.optimizer.state
+        groups = {"now": self._weights, "best": self.best_weights, "adam": adam}
         return {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
 
 
@@ -94,31 +96,42 @@ def fit(
     seed: int = 0,
     *,
     device: torch.device | None = None,
+    team: Team | None = None,
     keep: Collection[Artifact] = (),
     state: State | None = None,
     between_epochs: Callable[[Training], None] | None = None,
 ) -> Result:
-    """Train one model on one graph, on the GPU if there is one, from `state` if it is given."""
+    """Train one model on one graph, on the GPU if there is one, from `state` if it is given.
+
+    With a team, each of its workers makes this call, and each gets the whole result.
+    """
+    team = team or Team(device or default_device())
     with tuned_process(settings.threads):
-        trainer = Trainer(graph, model, settings, seed, device or default_device())
+        trainer = Trainer(graph, model, settings, seed, team)
+        del graph  # a worker keeps only its own share of the features
         training = Training(trainer, settings)
-        if state:
+        # On a network disk, one worker may find a later state than another does, or none.
+        saved_epochs = len(state["curve/train_loss"]) if state else 0
+        are_in_step = team.total(team.total(saved_epochs) != saved_epochs * team.size) == 0
+        if state and are_in_step:
             training.restore(state)
         while not training.is_finished:
             training.step()
             if between_epochs and not training.is_finished:
                 between_epochs(training)
 
-        last_test = trainer.task.scores(trainer.predict())["test"]
+        last_test = trainer.task.scores(trainer.logits().argmax(dim=1).numpy())["test"]
         trainer.load(training.best_weights)
-        predictions = trainer.predict()
+        logits = trainer.logits()
+        predictions = logits.argmax(dim=1).numpy()
         artifacts: dict[Artifact, dict[str, np.ndarray]] = {}
         if "probabilities" in keep:
-            artifacts["probabilities"] = {"probabilities": trainer.probabilities()}
+            artifacts["probabilities"] = {"probabilities": trainer.probabilities(logits)}
         if "embeddings" in keep:
-            artifacts["embeddings"] = sample_embeddings(
-                trainer.embeddings(), predictions, graph, trainer.task.split.test, seed
-            )
+            artifacts["embeddings"] = sample_embeddings(trainer, predictions, seed)
+        if "weights" in keep:
+            weights = training.best_weights.items()
+            artifacts["weights"] = {name: weight.cpu().numpy() for name, weight in weights}
         return Result(
             **trainer.task.scores(predictions),
             last_test_accuracy=last_test.accuracy,
@@ -129,7 +142,7 @@ def fit(
             epochs_run=training.epoch,
             train_seconds=training.seconds,
             parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
-            device=describe(trainer.context.device),
+            device=describe(team.device),
             precision="+".join(sorted(training.precisions)),
             threads=torch.get_num_threads(),
         )

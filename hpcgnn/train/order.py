@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from hpcgnn.train.spec import RunSpec
 
-Artifact = Literal["probabilities", "embeddings", "state"]
+Artifact = Literal["probabilities", "embeddings", "weights", "state"]
 
 Steps = list[tuple[int, float]]
 """A score that never falls, as the epochs at which it rises and its new values."""

@@ -2,23 +2,23 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from hpcgnn.data.graph import UNLABELLED, Graph
+from hpcgnn.data.graph import UNLABELLED
 from hpcgnn.data.streams import Stream
+from hpcgnn.train.trainer import Trainer
 
 _NODES, _TEST_NODES = 1500, 100
 _DIMENSIONS = 50
 
 
 def sample_embeddings(
-    embeddings: Tensor, predictions: np.ndarray, graph: Graph, test: np.ndarray, seed: int
+    trainer: Trainer, predictions: np.ndarray, seed: int
 ) -> dict[str, np.ndarray]:
     """Some labelled nodes' embeddings, reduced as t-SNE wants them, and some test nodes' hits."""
-    generator = Stream.SAMPLE.generator(seed)
-    nodes = np.sort(generator.permutation(np.flatnonzero(graph.labels != UNLABELLED))[:_NODES])
-    tested = generator.permutation(test)[:_TEST_NODES]
-    rows = embeddings[torch.from_numpy(nodes)].float().cpu().nan_to_num()
+    generator, labels = Stream.SAMPLE.generator(seed), trainer.task.true_labels
+    nodes = np.sort(generator.permutation(np.flatnonzero(labels != UNLABELLED))[:_NODES])
+    tested = generator.permutation(trainer.task.split.test)[:_TEST_NODES]
+    rows = trainer.embeddings(nodes).nan_to_num()
     rows = (rows - rows.mean(dim=0)) / rows.abs().max().clamp_min(1e-30)
     if min(rows.shape) > _DIMENSIONS:
         with torch.random.fork_rng(devices=[]):
@@ -27,7 +27,7 @@ def sample_embeddings(
     return {
         "embeddings": rows.half().numpy(),
         "nodes": nodes,
-        "labels": graph.labels[nodes],
-        "class_names": np.array(graph.class_names),
-        "test_hits": predictions[tested] == graph.labels[tested],
+        "labels": labels[nodes],
+        "class_names": np.array(trainer.task.class_names),
+        "test_hits": predictions[tested] == labels[tested],
     }

@@ -58,8 +58,9 @@ class Settings:
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """`auto` is bf16 where the hardware has it. Weights are always kept in fp32."""
     workers: int = 1
+    """The GPUs, or else CPU processes, that divide the graph among them. It may be raised."""
     threads: int | None = None
-    """CPU threads of a run. Without it, the machine's cores are shared among the runs."""
+    """CPU threads of each worker. Without it, the machine's cores are shared among the runs."""
 
     def __post_init__(self) -> None:
         for name in SETTING_TYPES:
@@ -90,7 +91,6 @@ _RANGES: dict[str, _Range] = {
     "weight_decay": _NOT_NEGATIVE,
     "feature_noise": _NOT_NEGATIVE,
     "label_noise": (lambda value: 0 <= value <= 1, "from 0 to 1"),
-    "workers": (lambda value: value == 1, "equal to 1 (a run trains on one device)"),
 }
 
 

@@ -98,6 +98,14 @@ class RunSpec:
             raise HpcgnnError(f"A seed is a whole number from 0 to 2^63 - 1, not {self.seed}.")
         if self.settings.split == "given" and not self.dataset.size.given_splits:
             raise HpcgnnError(f"{self.dataset.name} has no split of its own. Use split=random.")
+        if self.settings.workers > self.most_workers:
+            raise HpcgnnError(
+                f"{self.model} on {self.dataset.name} takes workers={self.most_workers} at most."
+            )
+
+    @property
+    def most_workers(self) -> int:
+        return self.dataset.size.nodes
 
     @classmethod
     def of(cls, dataset: Dataset, model: str, seed: int, changes: Mapping[str, Any]) -> Self:

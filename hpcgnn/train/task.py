@@ -17,6 +17,8 @@ class Task:
     labels: np.ndarray
     """With their noise. Test labels never have any."""
     split: Split
+    true_labels: np.ndarray
+    class_names: tuple[str, ...]
 
     def scores(self, predictions: np.ndarray) -> dict[str, Scores]:
         """Of every node's predicted class, by part of the split."""
@@ -34,7 +36,7 @@ def make_task(graph: Graph, settings: Settings, seed: int) -> Task:
         kind=settings.label_noise_kind,
         seed=seed,
     )
-    return Task(labels, split)
+    return Task(labels, split, graph.labels, graph.class_names)
 
 
 def make_features(graph: Graph, settings: Settings, seed: int) -> FeatureMatrix:

@@ -1,140 +1,151 @@
-"""A model in training, an epoch at a time."""
+"""A model in training, an epoch at a time, on one worker's share of the graph."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, logsigmoid, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.streams import Stream
-from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Rows, dense
+from hpcgnn.nn.context import GraphContext, Memo
+from hpcgnn.nn.linear import dense
+from hpcgnn.nn.share import Share
+from hpcgnn.nn.team import Team
+from hpcgnn.train.adam import Adam
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.metrics import score
+from hpcgnn.train.partition import assign_owners
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.task import make_features, make_task
+from hpcgnn.train.task import Task, make_features, make_task
 
 
-class _Labelled(NamedTuple):
-    nodes: Tensor
+class _Part(NamedTuple):
+    """Training, validation or test."""
+
+    view: GraphContext
     labels: Tensor
+    """Of the nodes that this worker owns."""
+    size: int
+    """Over all workers."""
 
 
 class Trainer:
+    """All workers of a team hold the same weights, make the same calls and get the same answers."""
+
     def __init__(
-        self, graph: Graph, model: str, settings: Settings, seed: int, device: torch.device
+        self,
+        graph: Graph,
+        model: str,
+        settings: Settings,
+        seed: int,
+        team: Team,
+        task: Task | None = None,
     ) -> None:
-        self.task = task = make_task(graph, settings, seed)
-        self.precision = choose_precision(settings.precision, device)
-        self.context = GraphContext(
+        """Without a task, it is the one that the settings and the seed pose."""
+        self.task, self.team = task or make_task(graph, settings, seed), team
+        self.precision = choose_precision(settings.precision, team.device)
+        self.epochs_done = 0
+        owners = assign_owners(graph.adjacency, team.size, max(settings.hidden))
+        self._share = Share(graph.adjacency, owners, team)
+        self._context = GraphContext(
             graph.adjacency,
-            device=device,
+            device=team.device,
             dtype=DTYPES[self.precision],
             dropout_seed=Stream.DROPOUT.key(seed),
+            share=self._share,
         )
         features, classes = graph.features.shape[1], len(graph.class_names)
         self.model = build_model(model, settings, features=features, classes=classes, seed=seed)
-        self.model.to(device)
-        self.optimizer = torch.optim.Adam(
-            self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay, fused=True
-        )
-        self._input = self.context.input(make_features(graph, settings, seed))
-        self._parts = {
-            part: _Labelled(*(torch.from_numpy(a).to(device) for a in (nodes, task.labels[nodes])))
-            for part, nodes in task.split._asdict().items()
-        }
+        self.model.to(team.device)
+        self.optimizer = Adam(self.model, team, lr=settings.lr, weight_decay=settings.weight_decay)
+        self._input = self._context.input(make_features(graph, settings, seed))
         # The one-layer GCN's paper reports sigmoid outputs and plots test curves.
         self._is_one_layer = model == "one-layer"
-        self._watched = ("val", "test") if self._is_one_layer else ("val",)
-        self._watches_f1 = settings.objective == "macro_f1"
-        self._shares_pass = self.model.encoder.is_same_in_evaluation
-        self._encoded: Rows | None = None
+        split = self.task.split._asdict()
+        self._train = self._part(split["train"])
+        watched = ("val", "test") if self._is_one_layer else ("val",)
+        self._watched = {name: self._part(split[name]) for name in watched if len(split[name])}
+        self._watches_f1 = settings.objective == "macro_f1" and "val" in self._watched
+        self._memo: Memo = {}
 
     def epoch(self) -> dict[str, float]:
         """One step, and the curves' next points: the step's own loss, then the new weights'."""
-        self.context.epoch += 1
+        self.epochs_done += 1
         self.model.train()
-        logits = {"train": self._logits(self._encode(), self._parts["train"].nodes)}
-        self._encoded = None
-        points = self._assess("train", logits["train"])
-        points["train_loss"].backward()
+        loss, hits = self._assess(self._train, self._logits(self._train.view, self._memo))
+        self._memo.clear()
+        loss.backward()
         self.optimizer.step()
-        self.optimizer.zero_grad()
 
         self.model.eval()
-        with torch.set_grad_enabled(self._shares_pass):
-            encoded = self._encode()
-        if self._shares_pass:
-            self._encoded = encoded
         with torch.no_grad():
-            for part in self._watched:
-                logits[part] = self._logits(encoded, self._parts[part].nodes)
-                points |= self._assess(part, logits[part])
-            stacked = torch.stack([point.double() for point in points.values()])
-        values = dict(zip(points, stacked.tolist(), strict=True))
+            parts = {"train": self._train} | self._watched
+            logits = {name: self._logits(parts[name].view, self._memo) for name in self._watched}
+            sums = [loss, hits]
+            for name in logits:
+                sums += self._assess(parts[name], logits[name])
+            totals = iter(self.team.sum_(torch.stack([s.double() for s in sums])).tolist())
+        points: dict[str, float] = {}
+        for name, part in parts.items():
+            points |= {f"{name}_loss": next(totals), f"{name}_accuracy": next(totals) / part.size}
         if self._watches_f1:
-            labels = self.task.labels[self.task.split.val]
-            values["val_macro_f1"] = score(labels, logits["val"].argmax(1).cpu().numpy()).macro_f1
-        return values
+            val = self.task.split.val
+            predictions = self._share.assemble(logits["val"].argmax(1), val).cpu().numpy()
+            points["val_macro_f1"] = score(self.task.labels[val], predictions).macro_f1
+        return points
 
     @torch.no_grad()
     def logits(self) -> Tensor:
-        """[nodes, classes] under the current weights."""
+        """[nodes, classes] of the whole graph under the current weights, on the CPU."""
         self.model.eval()
-        encoded = self._encode()
-        logits = self._logits(encoded, self.context.nodes)
-        # Again as `epoch` did it, since a product's rounding can depend on its number of rows.
-        for part in self._watched:
-            logits[self._parts[part].nodes] = self._logits(encoded, self._parts[part].nodes)
-        return logits
+        logits = self._logits(self._context, None)
+        # Again as `epoch` did it, since a product's rounding depends on its order and its rows.
+        for part in self._watched.values():
+            logits[self._rows(part.view.nodes)] = self._logits(part.view, self._memo)
+        self._memo.clear()
+        return self._share.assemble(logits, np.arange(self._share.whole_size)).cpu()
 
-    def predict(self) -> np.ndarray:
-        return self.logits().argmax(dim=1).cpu().numpy()
-
-    def probabilities(self) -> np.ndarray:
-        """[nodes, classes]. The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
-        logits = logsigmoid(self.logits()) if self._is_one_layer else self.logits()
-        return logits.softmax(dim=1).cpu().numpy()
+    def probabilities(self, logits: Tensor) -> np.ndarray:
+        """The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
+        return (logsigmoid(logits) if self._is_one_layer else logits).softmax(dim=1).numpy()
 
     @torch.no_grad()
-    def embeddings(self) -> Tensor:
-        """What the head is given, or the logits where there is no graph layer."""
+    def embeddings(self, nodes: np.ndarray) -> Tensor:
+        """What the head is given for these nodes, or the logits where there is no graph layer."""
         self.model.eval()
-        return dense(self._encode()) if self.model.encoder.convs else self.logits()
+        network = self.model.encoder if self.model.encoder.convs else self.model
+        own = dense(network(self._input, self._context))[self._rows(nodes)]
+        return self._share.assemble(own.float(), nodes).cpu()
 
-    def moments(self) -> dict[str, Tensor]:
-        """Adam's own tensors, to read or to fill. Before the first step they are made here."""
-        moments: dict[str, Tensor] = {}
-        for name, parameter in self.model.named_parameters():
-            state = self.optimizer.state[parameter]
-            if not state:
-                state["step"] = torch.zeros((), device=parameter.device)
-                state |= {key: torch.zeros_like(parameter) for key in ("exp_avg", "exp_avg_sq")}
-            moments |= {f"{name}/{key}": tensor for key, tensor in state.items()}
-        return moments
-
-    def load(self, weights: dict[str, Tensor]) -> None:
-        self._encoded = None
+    def load(self, weights: Mapping[str, Tensor]) -> None:
+        self._memo.clear()
         self.model.load_state_dict(weights)
 
-    def _encode(self) -> Rows:
-        """The encoder's output. Where validation's pass can train too, it is computed once."""
-        if self._encoded is not None:
-            return self._encoded
-        return self.model.encoder(self._input, self.context)
+    def _part(self, nodes: np.ndarray) -> _Part:
+        view = self._context.into(nodes)
+        return _Part(
+            view, torch.from_numpy(self.task.labels[view.nodes]).to(view.device), len(nodes)
+        )
 
-    def _logits(self, encoded: Rows, nodes: Tensor) -> Tensor:
-        return self.model.head(encoded, self.context, nodes).float()
+    def _rows(self, nodes: np.ndarray) -> Tensor:
+        return torch.from_numpy(self._share.rows_of(nodes)).to(self.team.device)
 
-    def _assess(self, part: str, logits: Tensor) -> dict[str, Tensor]:
-        labels = self._parts[part].labels
+    def _logits(self, view: GraphContext, memo: Memo | None) -> Tensor:
+        return self.model(self._input, view.at(self.epochs_done, memo)).float()
+
+    def _assess(self, part: _Part, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """This worker's term of the mean loss, and its number of right answers."""
+        classes = logits.shape[1]
         if self._is_one_layer:
-            targets = one_hot(labels, logits.shape[1]).float()
-            loss = binary_cross_entropy_with_logits(logits, targets)
+            targets = part.labels[:, None] == torch.arange(classes, device=logits.device)
+            loss = binary_cross_entropy_with_logits(logits, targets.float(), reduction="sum")
+            loss = loss / classes
         else:
-            loss = cross_entropy(logits, labels)
-        accuracy = (logits.argmax(dim=1) == labels).double().mean()
-        return {f"{part}_loss": loss, f"{part}_accuracy": accuracy}
+            # With nodes along the last axis, a softmax over few classes is vectorised.
+            by_class = logits.t().contiguous().log_softmax(dim=0)
+            loss = -by_class.gather(0, part.labels[None]).sum()
+        return loss / part.size, (logits.argmax(dim=1) == part.labels).sum()

@@ -14,11 +14,11 @@ from hpcgnn.nn.sparse import SparseMatrix
 def dropped(request):
     def drop(nodes=400, channels=203, probability=0.2, seed=0, epoch=1, layer=0, rows=None):
         context = GraphContext(sp.csr_array((nodes, nodes)), dropout_seed=seed)
-        context.epoch = epoch
+        context = context.at(epoch) if rows is None else context.into(np.array(rows)).at(epoch)
         x = torch.ones(nodes if rows is None else len(rows), channels)
         if request.param == "sparse":
             x = SparseMatrix.of(x.numpy(), x.device, x.dtype)
-        return dense(context.dropout(x, probability, layer=layer, rows=rows))
+        return dense(context.dropout(x, probability, layer=layer))
 
     return drop
 
@@ -50,4 +50,4 @@ def test_each_key_draws_an_independent_mask(dropped, change):
 
 @given(rows=st.lists(st.integers(0, 399), min_size=1))
 def test_a_node_s_mask_does_not_depend_on_its_company(dropped, rows):
-    assert torch.equal(dropped(rows=torch.tensor(rows)), dropped()[rows])
+    assert torch.equal(dropped(rows=rows), dropped()[rows])

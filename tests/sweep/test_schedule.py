@@ -8,6 +8,7 @@ from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
 from hpcgnn.sweep.events import Progress, ignore
+from hpcgnn.sweep.placement import Placer
 from hpcgnn.sweep.schedule import ATTEMPTS, Schedule
 from hpcgnn.train.order import Order
 from hpcgnn.train.result import Summary
@@ -23,8 +24,8 @@ def schedule_of(runs, machine, on_event=ignore):
         for seed, (dataset, model) in enumerate(runs)
     ]
     machines = machine if isinstance(machine, list) else [machine]
-    orders = list(map(Order, specs))
-    return Schedule(orders, [], machines=machines, at_once=len(specs), on_event=on_event)
+    orders, placer = list(map(Order, specs)), Placer(machines, specs, len(specs))
+    return Schedule(orders, [], machines=machines, placer=placer, on_event=on_event)
 
 
 def test_long_runs_go_first():
@@ -55,7 +56,7 @@ def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
         running += iter(schedule.take, None)
         assert sum(job.order.spec.settings.threads for job in running) <= machine.cpus
         assert len(running) <= (machine.gpus or machine.cpus)
-        assert len(running) == 1 or sum(job.cost.memory for job in running) < machine.memory
+        assert len(running) == 1 or sum(job.demand.memory for job in running) < machine.memory
         job = running.pop(order.randrange(len(running)))
         schedule.end(job, DONE)
         seeds.append(job.order.spec.seed)
@@ -93,7 +94,7 @@ def test_more_threads_than_cores_are_refused():
 def test_runs_spread_over_machines_and_a_large_one_waits_for_the_large_machine():
     small, large = (Machine(cpus=2, memory=size * GB, name=f"{size}") for size in (3, 8))
     schedule = schedule_of([("wikics", "gen")] * 2 + [("cora", "mlp")] * 2, [small, large])
-    placed = [(job.order.spec.model, job.machine) for job in iter(schedule.take, None)]
+    placed = [(job.order.spec.model, *job.seats) for job in iter(schedule.take, None)]
     assert placed == [("gen", large), ("mlp", small), ("mlp", small)]
     assert not schedule.is_stranded
 

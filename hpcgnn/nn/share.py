@@ -1,0 +1,71 @@
+"""One worker's share of a graph: the nodes that it owns, and the halo that sends edges to them."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from hpcgnn.nn.team import Team
+
+
+class Share:
+    def __init__(self, adjacency: sp.csr_array, owners: np.ndarray, team: Team) -> None:
+        """`owners` gives each node's worker. All workers derive the same traffic from it."""
+        self.team, self.whole_size = team, len(owners)
+        self.nodes = np.flatnonzero(owners == team.rank)
+        if team.size == 1:
+            return
+        targets, sources = adjacency.tocoo().coords
+        senders, receivers = owners[sources], owners[targets]
+        inbound = (receivers == team.rank) & (senders != team.rank)
+        outbound = (senders == team.rank) & (receivers != team.rank)
+        halo, self.of_each = self._by_worker(senders[inbound], sources[inbound])
+        sent, self.to_each = self._by_worker(receivers[outbound], sources[outbound])
+        self.sent_rows = torch.from_numpy(self.rows_of(sent)).to(team.device)
+        self._known = np.concatenate([self.nodes, halo])
+
+    def rows_of(self, nodes: np.ndarray) -> np.ndarray:
+        """The rows at which this worker holds those of `nodes` that it owns."""
+        return np.searchsorted(self.nodes, nodes[np.isin(nodes, self.nodes)])
+
+    def known_columns(self, matrix: sp.csr_array) -> sp.csr_array:
+        """Rows of a whole graph's matrix, with their columns in the order of `with_halo`."""
+        return matrix if self.team.size == 1 else matrix[:, self._known]
+
+    def with_halo(self, x: Tensor) -> Tensor:
+        """This worker's rows, followed by the halo's. Gradients go back to each row's owner."""
+        return x if self.team.size == 1 else _Exchange.apply(self, x)
+
+    def assemble(self, x: Tensor, nodes: np.ndarray) -> Tensor:
+        """The rows of `nodes` on every worker, from `x`, which has a row for each that it owns."""
+        if self.team.size == 1:
+            return x
+        whole = x.new_zeros(len(nodes), *x.shape[1:])
+        whole[torch.from_numpy(np.flatnonzero(np.isin(nodes, self.nodes))).to(x.device)] = x
+        return self.team.sum_(whole)
+
+    def _by_worker(self, workers: np.ndarray, nodes: np.ndarray) -> tuple[np.ndarray, list[int]]:
+        pairs = np.unique(workers.astype(np.int64) * self.whole_size + nodes)
+        workers, nodes = np.divmod(pairs, self.whole_size)
+        return nodes, np.bincount(workers, minlength=self.team.size).tolist()
+
+
+class _Exchange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, share: Share, x: Tensor) -> Tensor:
+        ctx.share = share
+        known = x.new_empty(len(x) + sum(share.of_each), *x.shape[1:])
+        known[: len(x)] = x
+        sent = x.index_select(0, share.sent_rows)
+        share.team.swap(sent, share.to_each, known[len(x) :], share.of_each)
+        return known
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        share: Share = ctx.share
+        own, of_halo = grad.contiguous().tensor_split([len(share.nodes)])
+        returned = grad.new_empty(len(share.sent_rows), *grad.shape[1:])
+        share.team.swap(of_halo, share.of_each, returned, share.to_each)
+        return None, own.index_add(0, share.sent_rows, returned)
