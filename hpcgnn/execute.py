@@ -18,6 +18,7 @@ from hpcgnn.store.schema import read_summary, write_run
 from hpcgnn.store.workplace import Workplace
 from hpcgnn.train.loop import Training, fit
 from hpcgnn.train.order import Order, Pruned, Suspended, rises
+from hpcgnn.train.plug_ins import described
 from hpcgnn.train.result import Diverged, Summary
 
 OnEpoch = Callable[[int], bool | None]
@@ -49,9 +50,8 @@ def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
     except HpcgnnError as error:
         return Failure.record(store, order, "error", str(error))
     except Exception as error:
-        cause = traceback.format_exception_only(error)[0].splitlines()[0]
         kind: Kind = "memory" if _is_out_of_memory(error) else "error"
-        return Failure.record(store, order, kind, cause, traceback.format_exc())
+        return Failure.record(store, order, kind, described(error), traceback.format_exc())
     if not isinstance(outcome, Suspended):
         artifact_path(store, order.spec.run_id, "state").unlink(missing_ok=True)
     return outcome
@@ -76,6 +76,8 @@ def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Sum
     """All workers hold the same state and result, and the leader writes them."""
     spec, store, bar = order.spec, place.store, dict(order.bar)
     last_save = time.monotonic()
+    if spec.plug_in:
+        spec.plug_in.check_unchanged()
 
     def between_epochs(training: Training) -> None:
         nonlocal last_save
@@ -96,6 +98,7 @@ def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Sum
         spec.settings,
         spec.seed,
         team=team,
+        rerun=spec.rerun,
         keep=order.keep,
         state=read_artifact(store, spec.run_id, "state"),
         between_epochs=between_epochs,
@@ -106,7 +109,8 @@ def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Sum
         for kind, arrays in result.artifacts.items():
             write_artifact(store, spec.run_id, kind, arrays)
     finally:
-        write_run(store, spec, result)
+        if spec.rerun is None:
+            write_run(store, spec, result)
     return result.summary
 
 

@@ -1,6 +1,7 @@
 """The CLI's steps for Python. Each raises `HpcgnnError` for a fault that the caller can mend."""
 
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
+from hpcgnn.api.predictions import Predictor, predict
 from hpcgnn.api.results import Report, Status, export_studies, report, status, tables
 from hpcgnn.api.slurm import submission, submit
 from hpcgnn.api.training import Launch, launch, plan, train
@@ -11,6 +12,7 @@ __all__ = [
     "Allocation",
     "HpcgnnError",
     "Launch",
+    "Predictor",
     "Report",
     "Status",
     "export_studies",
@@ -19,6 +21,7 @@ __all__ = [
     "launch",
     "list_datasets",
     "plan",
+    "predict",
     "report",
     "status",
     "submission",

@@ -163,10 +163,8 @@ def train(
     planned = plan(grid, settings=settings, out=out, retry_failed=retry_failed)
     if planned.is_complete:
         on_event(Notice("This run is already in the store."))
-    machine = Machine.detect()
-    placer = planned.placer([machine])
-    needs_ray = any(placer.demand(run).workers > 1 for run in planned.work.runs.values())
-    ended = carry_out(planned, on_event, Local(machine=machine) if needs_ray else None)
+    planned.placer([Machine.detect()])
+    ended = carry_out(planned, on_event, None)
     for failure in ended.contents.failures.values():
         hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
         raise HpcgnnError(f"{failure}.{hint}")
@@ -201,7 +199,7 @@ def prepare(planned: Launch, on_event: OnEvent) -> Runner | None:
 def carry_out(
     planned: Launch, on_event: OnEvent, start: Start | None, *, verbose: bool = False
 ) -> Launch:
-    """Train on the Ray that `start` gives, or else in this process."""
+    """Train on the Ray that `start` gives, or else one run at a time on this machine."""
     # A failure that could not be written, as on a full disk, is still reported.
     heard: dict[str, Failure] = {}
 
@@ -214,7 +212,7 @@ def carry_out(
     if runner and start:
         runner.on_ray(start, listen, verbose=verbose)
     elif runner:
-        runner.in_this_process(Machine.detect(), listen)
+        runner.on_this_machine(Machine.detect(), listen)
     ended = planned.refreshed()
     unfinished = planned.work.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})

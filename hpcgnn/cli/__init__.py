@@ -6,12 +6,13 @@ import sys
 import typer
 
 from hpcgnn import __version__
-from hpcgnn.cli import data, results, training
+from hpcgnn.cli import data, predicting, results, training
 from hpcgnn.errors import HpcgnnError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.launch)
 app.command()(training.train)
+app.command()(predicting.predict)
 app.command()(results.status)
 app.command()(results.report)
 app.command()(results.export_studies)

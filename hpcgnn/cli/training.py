@@ -99,7 +99,11 @@ def launch(
 def train(
     dataset: Annotated[str, typer.Option(metavar="NAME", help="See `hpcgnn data list`.")],
     model: Annotated[
-        str, typer.Option(metavar="NAME", help="tag, sage, gcn, gat, gen, cheb, mlp or one-layer.")
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="tag, sage, gcn, gat, gen, cheb, mlp, one-layer, a PyG layer or module:Class.",
+        ),
     ],
     seed: Annotated[int, typer.Option(metavar="N", help="Draws the split and the weights.")] = 0,
     assignments: Assignments = None,

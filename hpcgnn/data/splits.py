@@ -10,6 +10,7 @@ from hpcgnn.errors import HpcgnnError
 
 FEWEST_LABELS = 5
 """Below this, a fifth of the labelled nodes is no node."""
+FOLDS = 5
 
 
 class Split(NamedTuple):
@@ -47,6 +48,13 @@ def given_split(graph: Graph, seed: int) -> Split:
     codes = graph.given_splits[seed % len(graph.given_splits)]
     labelled = graph.labels != UNLABELLED
     return Split(*(np.flatnonzero((codes == code) & labelled) for code in (TRAIN, VAL, TEST)))
+
+
+def fold_split(graph: Graph, seed: int, fold: int | None) -> Split:
+    """One of `FOLDS` parts of the labelled nodes is held out, or none, and all others train."""
+    labelled = Stream.FOLDS.generator(seed).permutation(np.flatnonzero(graph.labels != UNLABELLED))
+    is_held_out = np.arange(len(labelled)) % FOLDS == fold
+    return Split(np.sort(labelled[~is_held_out]), labelled[:0], np.sort(labelled[is_held_out]))
 
 
 SPLITS = {"random": random_split, "stratified": stratified_split, "given": given_split}

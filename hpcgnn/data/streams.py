@@ -12,6 +12,7 @@ class Stream(IntEnum):
     INITIALISATION = 3
     DROPOUT = 4
     SAMPLE = 5
+    FOLDS = 6
 
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

@@ -1,5 +1,6 @@
 """Sparse-times-dense products, with gradients for both sides and no edges × width tensor."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -110,12 +111,14 @@ def _segments(entries: Tensor, reduction: str, offsets: Tensor) -> Tensor:
 
 
 def _sampled_product(pattern: Pattern, left: Tensor, right: Tensor) -> Tensor:
-    """The entries of left · rightᵀ that lie on the pattern, by `embedding_bag`'s own gradient."""
-    if not left.is_cpu:  # CUDA's kernel does not take bf16 in every release
-        left, right = left.float(), right.float()
-    return torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        left.contiguous(), right.contiguous(), pattern.columns, pattern.offsets, pattern.rows, 0
-    )
+    """The entries of left · rightᵀ that lie on the pattern."""
+    dtype = torch.promote_types(left.dtype, torch.float32)
+    zeros = left.new_zeros(len(pattern.columns), dtype=dtype)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # CSR is "in beta"
+        mask = torch.sparse_csr_tensor(
+            pattern.offsets, pattern.columns, zeros, pattern.shape, check_invariants=False
+        )
+    return torch.sparse.sampled_addmm(mask, left.to(dtype), right.to(dtype).t()).values()
 
 
 class _SparseProduct(torch.autograd.Function):

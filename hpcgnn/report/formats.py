@@ -62,8 +62,15 @@ def markdown(text: str) -> str:
 
 
 def to_csv(table: Table) -> str:
+    return inert_in_spreadsheets(table.frame).write_csv()
+
+
+def inert_in_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
-    return table.frame.with_columns(pl.col(pl.String).str.replace(r"^[=+\-@]", "'$0")).write_csv()
+    text = pl.col(pl.String)
+    is_number = text.str.contains(r"^[+\-]\d+(\.\d+)?$")
+    inert = text.str.replace(r"^[=+\-@\t\r]", "'$0")
+    return frame.with_columns(pl.when(is_number).then(text).otherwise(inert))
 
 
 def to_latex(table: Table, label: str) -> str:

@@ -121,6 +121,7 @@ def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Datas
 def _add_runs(work: Work, point: _Point) -> None:
     (model,), role = point.models, point.part.role
     specs = [RunSpec.of(point.dataset, model, seed, point.settings) for seed in point.part.seeds]
+    _try_plug_in(specs[0])
     work.runs.update({spec.run_id: spec for spec in specs})
     run_ids = [spec.run_id for spec in specs]
     work.plan.cells.append(
@@ -146,6 +147,8 @@ def _add_studies(work: Work, point: _Point, search: Search) -> None:
     for spec in specs:
         _ = spec.typical_run  # refuses a bad seed or split before anything trains
         work.studies[spec.study_id, search.trials] = spec
+    for model in specs[0].plug_ins:
+        _try_plug_in(specs[0].run(model, {}), any_width="hidden" in search.space)
     cell = SearchCell(
         **point.cell(specs[0].label, specs[0].config_id),
         trials=search.trials,
@@ -153,6 +156,16 @@ def _add_studies(work: Work, point: _Point, search: Search) -> None:
         study_ids=[spec.study_id for spec in specs],
     )
     work.plan.searches.append(cell)
+
+
+def _try_plug_in(run: RunSpec, *, any_width: bool = False) -> None:
+    if run.plug_in:
+        from hpcgnn.train.foreign_layers import (
+            try_layer,
+        )  # only a plug-in makes planning need torch
+
+        for width in {None} if any_width else set(run.settings.hidden):
+            try_layer(run.model, run.settings.layer_args, width)
 
 
 def _resolve(experiment: Experiment, grid: Grid, selection: Selection) -> _Part:

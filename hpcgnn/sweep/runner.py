@@ -53,7 +53,12 @@ class Runner:
                 file.write(error.log.encode())
             raise HpcgnnError(f"{error} Finished runs are kept. Its log is {log}") from error
 
-    def in_this_process(self, machine: Machine, on_event: OnEvent) -> None:
+    def on_this_machine(self, machine: Machine, on_event: OnEvent) -> None:
+        """One run at a time in this process, unless one needs several workers, and so Ray."""
+        placer = Placer([machine], self.runs, self.at_once)
+        if any(placer.demand(run).workers > 1 for run in self.runs):
+            self.on_ray(Local(machine=machine), on_event, verbose=False)
+            return
         from hpcgnn.execute import execute
 
         schedule = self.schedule([machine], on_event)

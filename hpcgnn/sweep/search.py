@@ -10,6 +10,7 @@ from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.sweep.space import Space
 from hpcgnn.sweep.strict import StrictTable
+from hpcgnn.train.plug_ins import PlugIn, is_plug_in
 from hpcgnn.train.settings import science
 from hpcgnn.train.spec import (
     ACROSS_MODELS,
@@ -79,6 +80,11 @@ class StudySpec:
         return {"models": sorted(self.models), "fixed": fixed, "searched": self.search.space}
 
     @cached_property
+    def plug_ins(self) -> dict[str, PlugIn]:
+        """Found once, so that all trials are of one version of the source."""
+        return {model: PlugIn.find(model) for model in self.models if is_plug_in(model)}
+
+    @cached_property
     def space(self) -> Space:
         return Space.of(**self.definition)
 
@@ -88,6 +94,8 @@ class StudySpec:
         rules = self.search.model_dump(exclude={"trials", "space"}, exclude_defaults=True)
         defaults = [paper_settings(model, self.dataset.name) for model in sorted(self.models)]
         fingerprint = self.dataset.fingerprint
+        if self.plug_ins:
+            rules["sources"] = {name: found.fingerprint for name, found in self.plug_ins.items()}
         return stable_hash([TRAINING_VERSION, fingerprint, self.definition, defaults, rules])
 
     @cached_property
@@ -101,7 +109,8 @@ class StudySpec:
         return [params for recipe in recipes if (params := self.space.params(recipe)) is not None]
 
     def run(self, model: str, drawn: dict[str, Any]) -> RunSpec:
-        return RunSpec.of(self.dataset, model, self.seed, self.settings | drawn)
+        settings = self.settings | drawn
+        return RunSpec.of(self.dataset, model, self.seed, settings, self.plug_ins.get(model))
 
     @cached_property
     def typical_run(self) -> RunSpec:

@@ -9,6 +9,7 @@ from torch import nn
 from hpcgnn.data.streams import Stream
 from hpcgnn.nn.cheb import ChebConv
 from hpcgnn.nn.encoder import Encoder
+from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.gat import GATConv
 from hpcgnn.nn.gcn import GCNConv
 from hpcgnn.nn.gen import GENConv
@@ -16,6 +17,8 @@ from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
 from hpcgnn.nn.one_layer import OneLayerConv
 from hpcgnn.nn.sage import SAGEConv
 from hpcgnn.nn.tag import TAGConv
+from hpcgnn.train.foreign_layers import make_layer
+from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.spec import check_model, layer_widths
 
@@ -29,7 +32,7 @@ def build_model(
     head = "none" if model == "one-layer" else settings.head
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed))
-        encoder = Encoder(
+        encoder = (ForeignEncoder if is_plug_in(model) else Encoder)(
             partial(_conv, model, settings),
             widths,
             ends_in_logits=head == "none",
@@ -48,6 +51,8 @@ def build_model(
 
 
 def _conv(model: str, settings: Settings, inputs: int, outputs: int, is_logits: bool) -> nn.Module:
+    if is_plug_in(model):
+        return make_layer(model, settings.layer_args, inputs, outputs, is_logits=is_logits)
     layers: dict[str, Callable[[int, int], nn.Module]] = {
         "tag": partial(TAGConv, k=settings.k),
         "sage": SAGEConv,

@@ -8,6 +8,7 @@ from hpcgnn.train.spec import RunSpec, layer_widths, settings_in_use
 
 # A sparse product's multiply-add takes about as long as this many of a dense one.
 SPARSE_PENALTY = 7
+_MESSAGE_PENALTY = 100
 _SECOND_PASS = 1.5
 _EPOCH_OVERHEAD = 2e8
 _BYTES_A_PARAMETER = 28
@@ -55,7 +56,7 @@ def estimate(spec: RunSpec) -> Cost:
         maps += [(widths[-1], head_hidden, 1), (head_hidden, size.classes, 1)]
 
     dense_values = size.nodes * size.features
-    is_dense = settings.feature_noise or settings.feature_scaling == "standard"
+    is_dense = spec.plug_in or settings.feature_noise or settings.feature_scaling == "standard"
     values = dense_values if is_dense else size.nonzeros
     parameters = sum(inputs * out * count for inputs, out, count in maps)
     first_outputs = maps[0][1] * maps[0][2]
@@ -82,6 +83,10 @@ def estimate(spec: RunSpec) -> Cost:
         + parameters * _BYTES_A_PARAMETER
         + size.edges * (_BYTES_AN_EDGE + 24 * len(widths) * (spec.model == "gat"))
     )
+    if spec.plug_in:
+        # A PyG layer puts a message on every edge, and may do so before it projects.
+        messages = size.edges * (3 * sum(widths[1:]) + 2 * max(widths))
+        work, memory = _SECOND_PASS * (work + _MESSAGE_PENALTY * messages), memory + 4 * messages
     undivided = parameters * _BYTES_A_PARAMETER + 2 * max(widths[1:], default=0) * channel_bytes
     return Cost(work * settings.epochs, int(memory), parameters, input_memory, undivided)
 

@@ -14,6 +14,7 @@ from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
 from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
+from hpcgnn.train.spec import Rerun
 from hpcgnn.train.trainer import Trainer
 
 State = Mapping[str, np.ndarray]
@@ -32,16 +33,16 @@ class Training:
 
     @property
     def scores(self) -> list[float]:
-        """The validation score of each epoch so far."""
+        """The validation score of each epoch so far. Without any, the latest epoch is the best."""
         return self.curves.get(f"val_{self._settings.objective}", [])
 
     @property
     def epoch(self) -> int:
-        return len(self.scores)
+        return len(self.curves.get("train_loss", []))
 
     @property
     def best_score(self) -> float:
-        return self.scores[self.best_epoch - 1] if self.best_epoch else -math.inf
+        return self.scores[self.best_epoch - 1] if self.best_epoch and self.scores else -math.inf
 
     @property
     def is_finished(self) -> bool:
@@ -52,11 +53,11 @@ class Training:
         started = time.perf_counter()
         points = self.trainer.epoch()
         for name in ("train_loss", "val_loss"):
-            if not math.isfinite(points[name]):
+            if not math.isfinite(points.get(name, 0)):
                 raise Diverged(f"{name} became {points[name]} at epoch {self.epoch + 1}")
         for name, value in points.items():
             self.curves.setdefault(name, []).append(value)
-        if self.scores[-1] > self.best_score:
+        if not self.scores or self.scores[-1] > self.best_score:
             self.best_epoch = self.epoch
             for name, weight in self._weights.items():
                 self.best_weights[name].copy_(weight)
@@ -79,7 +80,8 @@ class Training:
             for name, points in state.items()
             if name.startswith("curve/")
         }
-        self.best_epoch, self.seconds = int(np.argmax(self.scores)) + 1, float(state["seconds"])
+        self.best_epoch = int(np.argmax(self.scores)) + 1 if self.scores else self.epoch
+        self.seconds = float(state["seconds"])
         self.precisions.update(state["precisions"].tolist())
         self.trainer.epochs_done = self.epoch
 
@@ -97,6 +99,7 @@ def fit(
     *,
     device: torch.device | None = None,
     team: Team | None = None,
+    rerun: Rerun | None = None,
     keep: Collection[Artifact] = (),
     state: State | None = None,
     between_epochs: Callable[[Training], None] | None = None,
@@ -107,7 +110,7 @@ def fit(
     """
     team = team or Team(device or default_device())
     with tuned_process(settings.threads):
-        trainer = Trainer(graph, model, settings, seed, team)
+        trainer = Trainer(graph, model, settings, seed, team, rerun)
         del graph  # a worker keeps only its own share of the features
         training = Training(trainer, settings)
         # On a network disk, one worker may find a later state than another does, or none.
@@ -129,6 +132,9 @@ def fit(
             artifacts["probabilities"] = {"probabilities": trainer.probabilities(logits)}
         if "embeddings" in keep:
             artifacts["embeddings"] = sample_embeddings(trainer, predictions, seed)
+        if "node_embeddings" in keep:
+            embeddings = trainer.embeddings(np.arange(len(predictions)))
+            artifacts["node_embeddings"] = {"embeddings": embeddings.numpy()}
         if "weights" in keep:
             weights = training.best_weights.items()
             artifacts["weights"] = {name: weight.cpu().numpy() for name, weight in weights}

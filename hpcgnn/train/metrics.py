@@ -19,6 +19,8 @@ class Scores(NamedTuple):
 
 def score(labels: np.ndarray, predictions: np.ndarray) -> Scores:
     """Macro scores average over the classes that are present or predicted; 0/0 counts as 0."""
+    if not len(labels):
+        return Scores(*[np.nan] * 4)
     classes = int(max(labels.max(), predictions.max())) + 1
     hits, actual, predicted = (
         np.bincount(values, minlength=classes)

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from hpcgnn.train.spec import RunSpec
 
-Artifact = Literal["probabilities", "embeddings", "weights", "state"]
+Artifact = Literal["probabilities", "embeddings", "node_embeddings", "weights", "state"]
+"""`embeddings` are a reduced sample for the report, and `node_embeddings` are all of them."""
 
 Steps = list[tuple[int, float]]
 """A score that never falls, as the epochs at which it rises and its new values."""

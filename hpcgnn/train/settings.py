@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
@@ -24,6 +25,8 @@ class Settings:
     """They share a layer's width."""
     learn_aggregator: bool = False
     """Whether `gen` learns the temperature of its softmax aggregation."""
+    layer_args: str = "{}"
+    """Keyword arguments of a plug-in layer. They are given as a table, and kept as JSON."""
     dropout: float = 0.0
     """After each graph layer."""
     input_dropout: float = 0.0
@@ -123,6 +126,8 @@ def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
         if value not in get_args(kind):
             raise unknown_name(f"value of {name},", str(value), get_args(kind))
         return value
+    if name == "layer_args":
+        return _canonical_arguments(value)
     if kind is bool:
         if not isinstance(value, bool):
             raise HpcgnnError(f"{name} must be true or false, not {value!r}.")
@@ -136,6 +141,13 @@ def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
     return _number(
         called or name, value, float if kind is float else int, _RANGES.get(name, _AT_LEAST_ONE)
     )
+
+
+def _canonical_arguments(value: Any) -> str:
+    with suppress(TypeError, ValueError):
+        if isinstance(table := json.loads(value) if isinstance(value, str) else value, dict):
+            return json.dumps(table, sort_keys=True, separators=(",", ":"))
+    raise HpcgnnError(f"layer_args must be a table, as in {{ heads = 4 }}, not {value!r}.")
 
 
 def _number(name: str, value: Any, kind: type, allowed: _Range) -> Any:

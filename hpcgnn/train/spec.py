@@ -5,10 +5,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.train.plug_ins import PlugIn, is_plug_in
 from hpcgnn.train.settings import Settings, checked_settings, science
 
 TRAINING_VERSION = 1
@@ -27,18 +28,27 @@ WIDTH_CLASSES: dict[str, dict[str, Any]] = {
     "C": {"hidden": (550, 550, 550), "head_hidden": 700},
 }
 
+Rerun = Literal["split", "all"] | int
+"""The labels on which a finished run is trained again for predictions: those of its own training
+nodes, all of them, or all but one fold. A rerun is no result, and stores only artifacts."""
+
+_PLUG_IN = "plug-in"
 _MODELS_THAT_USE = {
-    **dict.fromkeys(("hidden", "dropout", "norm", "residual", "linear_skip"), ENCODERS),
+    **dict.fromkeys(
+        ("hidden", "dropout", "norm", "residual", "linear_skip"), (*ENCODERS, _PLUG_IN)
+    ),
+    "layer_args": (_PLUG_IN,),
     "gat_heads": ("gat",),
     "k": ("tag", "cheb"),
     "learn_aggregator": ("gen",),
-    "head": (*ENCODERS, "mlp"),
+    "head": (*ENCODERS, _PLUG_IN, "mlp"),
 }
 _DEFAULTS = Settings()
 
 
 def check_model(model: str, settings: Settings = _DEFAULTS) -> None:
-    if model not in MODELS:
+    # `GCN` is a whole model in PyG, and more likely a slip for `gcn`.
+    if model not in MODELS and (not is_plug_in(model) or model.lower() in MODELS):
         raise unknown_name("model", model, MODELS)
     if model == "mlp" and settings.head == "none":
         raise HpcgnnError("The model mlp is the head alone, so it cannot have head=none.")
@@ -63,7 +73,8 @@ def paper_settings(model: str, dataset: str) -> dict[str, Any]:
 
 def settings_in_use(model: str, settings: Settings) -> dict[str, Any]:
     """The settings that have an effect on this run."""
-    unused = {name for name, models in _MODELS_THAT_USE.items() if model not in models}
+    kind = _PLUG_IN if is_plug_in(model) else model
+    unused = {name for name, models in _MODELS_THAT_USE.items() if kind not in models}
     if "head" in unused or settings.head != "mlp":
         unused |= {"head_hidden", "head_dropout"}
     if settings.label_noise == 0:
@@ -91,6 +102,8 @@ class RunSpec:
     model: str
     seed: int
     settings: Settings
+    plug_in: PlugIn | None = None
+    rerun: Rerun | None = None
 
     def __post_init__(self) -> None:
         check_model(self.model, self.settings)
@@ -105,13 +118,22 @@ class RunSpec:
 
     @property
     def most_workers(self) -> int:
-        return self.dataset.size.nodes
+        return 1 if self.plug_in else self.dataset.size.nodes
 
     @classmethod
-    def of(cls, dataset: Dataset, model: str, seed: int, changes: Mapping[str, Any]) -> Self:
-        """The papers' run with `changes` to its settings."""
+    def of(
+        cls,
+        dataset: Dataset,
+        model: str,
+        seed: int,
+        changes: Mapping[str, Any],
+        plug_in: PlugIn | None = None,
+    ) -> Self:
+        """The papers' run with `changes` to its settings. A plug-in is found unless it is given."""
         settings = Settings(**paper_settings(model, dataset.name) | checked_settings(changes))
-        return cls(dataset=dataset, model=model, seed=seed, settings=settings)
+        check_model(model, settings)
+        plug_in = plug_in or (PlugIn.find(model) if is_plug_in(model) else None)
+        return cls(dataset=dataset, model=model, seed=seed, settings=settings, plug_in=plug_in)
 
     @cached_property
     def config_id(self) -> str:
@@ -121,6 +143,8 @@ class RunSpec:
             for name, value in science(settings_in_use(self.model, self.settings)).items()
             if value != getattr(_DEFAULTS, name)
         }
+        changed |= {"source": self.plug_in.fingerprint} if self.plug_in else {}
+        changed |= {} if self.rerun is None else {"rerun": self.rerun}
         return stable_hash([TRAINING_VERSION, self.dataset.fingerprint, self.model, changed])
 
     @cached_property

@@ -7,9 +7,10 @@ import numpy as np
 from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.data.noise import add_feature_noise, flip_labels
 from hpcgnn.data.scaling import scale_features
-from hpcgnn.data.splits import SPLITS, Split
+from hpcgnn.data.splits import SPLITS, Split, fold_split
 from hpcgnn.train.metrics import Scores, score
 from hpcgnn.train.settings import Settings
+from hpcgnn.train.spec import Rerun
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +27,11 @@ class Task:
         return {part: score(self.labels[nodes], predictions[nodes]) for part, nodes in parts}
 
 
-def make_task(graph: Graph, settings: Settings, seed: int) -> Task:
-    split = SPLITS[settings.split](graph, seed)
+def make_task(graph: Graph, settings: Settings, seed: int, rerun: Rerun | None = None) -> Task:
+    if rerun is None or rerun == "split":
+        split = SPLITS[settings.split](graph, seed)
+    else:
+        split = fold_split(graph, seed, None if rerun == "all" else rerun)
     labels = flip_labels(
         graph.labels,
         np.concatenate([split.train, split.val]) if settings.label_noise_on_val else split.train,

@@ -19,8 +19,10 @@ from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.metrics import score
 from hpcgnn.train.partition import assign_owners
+from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.task import Task, make_features, make_task
+from hpcgnn.train.spec import Rerun
+from hpcgnn.train.task import make_features, make_task
 
 
 class _Part(NamedTuple):
@@ -43,11 +45,15 @@ class Trainer:
         settings: Settings,
         seed: int,
         team: Team,
-        task: Task | None = None,
+        rerun: Rerun | None = None,
     ) -> None:
-        """Without a task, it is the one that the settings and the seed pose."""
-        self.task, self.team = task or make_task(graph, settings, seed), team
-        self.precision = choose_precision(settings.precision, team.device)
+        """A rerun is not validated."""
+        self.task, self.team = make_task(graph, settings, seed, rerun), team
+        # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
+        is_cautious = is_plug_in(model) and settings.precision == "auto"
+        self.precision = choose_precision(
+            "fp32" if is_cautious else settings.precision, team.device
+        )
         self.epochs_done = 0
         owners = assign_owners(graph.adjacency, team.size, max(settings.hidden))
         self._share = Share(graph.adjacency, owners, team)
@@ -68,7 +74,7 @@ class Trainer:
         split = self.task.split._asdict()
         self._train = self._part(split["train"])
         watched = ("val", "test") if self._is_one_layer else ("val",)
-        self._watched = {name: self._part(split[name]) for name in watched if len(split[name])}
+        self._watched = {name: self._part(split[name]) for name in watched if rerun is None}
         self._watches_f1 = settings.objective == "macro_f1" and "val" in self._watched
         self._memo: Memo = {}
 

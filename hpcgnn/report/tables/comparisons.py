@@ -15,8 +15,9 @@ from hpcgnn.report.significance import (
     paired_test,
 )
 from hpcgnn.report.table import ABSENT, Best, Record, Table, percent, pivot, seeds, with_seeds
-from hpcgnn.train.spec import ENCODERS
+from hpcgnn.train.spec import ACROSS_MODELS, ENSEMBLE
 
+_WITHOUT_AN_MLP_ABLATION = ("mlp", "one-layer", ACROSS_MODELS, ENSEMBLE)
 _PUBLISHED_ABLATIONS = {"head=none": "gain_over_only_gnn", "mlp": "gain_over_only_mlp"}
 
 
@@ -26,7 +27,7 @@ def gains(section: Section) -> Iterator[Table]:
     main, ablations = (
         section.of_role(role).with_columns(settings=settings) for role in ("main", "ablation")
     )
-    is_mlp = (pl.col("family_right") == "mlp") & pl.col("family").is_in(ENCODERS)
+    is_mlp = (pl.col("family_right") == "mlp") & ~pl.col("family").is_in(_WITHOUT_AN_MLP_ABLATION)
     is_same_model = pl.col("family") == pl.col("family_right")
     has_the_model_s_settings = (
         pl.col("settings").list.set_difference("settings_right").list.len() == 0

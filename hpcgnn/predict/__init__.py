@@ -1,0 +1,1 @@
+"""From a store's results to a class for every node."""

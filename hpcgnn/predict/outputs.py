@@ -1,0 +1,71 @@
+"""What the chosen models say of every node: from the store, or by training them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.predict.choice import Member
+from hpcgnn.store.artifacts import artifact_path, read_artifact
+from hpcgnn.store.failures import Failure
+from hpcgnn.store.workplace import Workplace
+from hpcgnn.sweep.events import Ended, Event, OnEvent
+from hpcgnn.sweep.runner import Runner
+from hpcgnn.train.order import Artifact, Order
+from hpcgnn.train.spec import Rerun, RunSpec
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    place: Workplace
+    on_event: OnEvent
+
+    def probabilities(self, members: Sequence[Member], labels: Rerun) -> np.ndarray:
+        """[nodes, classes], the members' mean."""
+        runs = [self._source(member, labels, "probabilities") for member in members]
+        self.secure([Order(run, frozenset(["probabilities"])) for run in runs])
+        each = (self.read(run, "probabilities")["probabilities"].astype(float) for run in runs)
+        return sum(each, np.zeros(1)) / len(runs)
+
+    def secure(self, orders: Sequence[Order]) -> None:
+        """Train those whose artifacts the store lacks."""
+        store = self.place.store
+        lacking = [
+            order
+            for order in orders
+            if not all(read_artifact(store, order.spec.run_id, kind) for kind in order.keep)
+        ]
+        store.set_damaged_aside()
+        failures = []
+
+        def listen(event: Event) -> None:
+            if isinstance(event, Ended) and isinstance(event.outcome, Failure):
+                failures.append(event.outcome)
+            self.on_event(event)
+
+        if lacking:
+            runner = Runner(orders=lacking, studies=[], at_once=1, place=self.place)
+            runner.on_this_machine(Machine.detect(), listen)
+        for order in lacking:
+            if not all(artifact_path(store, order.spec.run_id, k).exists() for k in order.keep):
+                causes = (f for f in reversed(failures) if f.run_id == order.spec.run_id)
+                raise HpcgnnError(f"{next(causes, order)}.")
+
+    def read(self, run: RunSpec, kind: Artifact) -> Arrays:
+        if (arrays := read_artifact(self.place.store, run.run_id, kind)) is None:
+            raise HpcgnnError(f"The {kind} of {run} were removed meanwhile. Run this again.")
+        return arrays
+
+    def _source(self, member: Member, labels: Rerun, kind: Artifact) -> RunSpec:
+        has_own = artifact_path(self.place.store, member.run.run_id, kind).exists()
+        return member.run if labels == "split" and has_own else rerun(member, labels)
+
+
+def rerun(member: Member, labels: Rerun) -> RunSpec:
+    """It stops at the epoch that validation chose, so it needs no validation nodes."""
+    settings = replace(member.run.settings, epochs=member.best_epoch, patience=None)
+    return replace(member.run, settings=settings, rerun=labels)

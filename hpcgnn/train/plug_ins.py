@@ -1,0 +1,112 @@
+"""Finding a user's layer by its name, and telling one version of its source from another."""
+
+import ast
+import hashlib
+import inspect
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import resolve_name
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from hpcgnn.errors import HpcgnnError, unknown_name
+
+_LIBRARIES = ("torch", "torch_geometric", "hpcgnn")
+
+
+def is_plug_in(model: str) -> bool:
+    """`package.module:Class`, or a class of `torch_geometric.nn`."""
+    return ":" in model or model[:1].isupper()
+
+
+@dataclass(frozen=True)
+class PlugIn:
+    name: str
+    fingerprint: str
+    folder: Path
+    """Where the launch began. Modules are looked for there too, on every node."""
+
+    @classmethod
+    def find(cls, name: str) -> Self:
+        return cls(name, _fingerprint(load_layer(name, Path.cwd())), Path.cwd())
+
+    def check_unchanged(self) -> None:
+        if _fingerprint(load_layer(self.name, self.folder)) != self.fingerprint:
+            raise HpcgnnError(f"The source of {self.name} has changed since this work was planned.")
+
+
+def load_layer(name: str, folder: Path) -> Callable[..., Any]:
+    module_name, colon, attribute = name.rpartition(":")
+    if module_name == "__main__":
+        raise HpcgnnError(f"Put {attribute} in a module of its own, so that workers can import it.")
+    if colon and str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    try:
+        module = import_module(module_name if colon else "torch_geometric.nn")
+    except Exception as error:
+        raise HpcgnnError(f"Cannot import the layer {name}: {described(error)}") from error
+    if not callable(layer := getattr(module, attribute, None)):
+        classes = (key for key, value in vars(module).items() if inspect.isclass(value))
+        layers = [key for key in classes if colon or key.endswith("Conv")]
+        if not layers:
+            raise HpcgnnError(f"{module_name} holds no class, so no layer {attribute}.")
+        raise unknown_name(f"layer of {module.__name__},", attribute, layers)
+    return layer
+
+
+def described(error: Exception) -> str:
+    """The error in one line, with the place in the user's own code where it arose."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = Path(__file__).parents[1]
+    own = [f for f in frames if _is_users(f.filename) and not Path(f.filename).is_relative_to(ours)]
+    place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
+
+
+@cache
+def _fingerprint(layer: Callable[..., Any]) -> str:
+    """Of the layer's module and of the user's modules that it imports, directly or not."""
+    first = sys.modules[layer.__module__]
+    package = first.__name__.partition(".")[0]
+    sources: dict[str, str] = {}
+    waiting = [first]
+    while waiting:
+        if (module := waiting.pop()).__name__ not in sources:
+            sources[module.__name__] = _source(module)
+            imported = _imports(module, sources[module.__name__])
+            waiting += [other for other in imported if _belongs(other, package)]
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+
+
+def _source(module: ModuleType) -> str:
+    get_source = getattr(module.__loader__, "get_source", None)
+    return (get_source and get_source(module.__name__)) or ""
+
+
+def _imports(module: ModuleType, source: str) -> Iterator[ModuleType]:
+    for node in ast.walk(ast.parse(source)):
+        names = []
+        if isinstance(node, ast.Import):
+            names = [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
+            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
+        yield from (sys.modules[name] for name in names if name in sys.modules)
+
+
+def _belongs(module: ModuleType, package: str) -> bool:
+    top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
+    return top not in _LIBRARIES and file is not None and (top == package or _is_users(file))
+
+
+def _is_users(file: str) -> bool:
+    path = Path(file)
+    is_installed = {"site-packages", "dist-packages"} & set(path.parts)
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib"))
+    return path.is_absolute() and not (is_installed or is_standard)
