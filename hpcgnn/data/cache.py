@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from filelock import FileLock
@@ -22,6 +22,9 @@ from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.upstream import READERS
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.files import atomic_write, user_path
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT_VERSION = 1
 
@@ -72,30 +75,36 @@ class DataCache:
                     self._write(dataset, READERS[source.format](download(source, on_progress)))
 
     def load(self, dataset: Dataset) -> Graph:
-        path = self._path(dataset.origin, dataset.name)
-        with _opened(path) as arrays:
-            if _description(arrays).fingerprint != dataset.fingerprint:
-                raise DamagedDataset(f"{dataset.name} has changed since this work was planned.")
+        with self._arrays(dataset) as arrays:
             return Graph.from_arrays(arrays)
 
-    def add(self, name: str, graph: Graph) -> Dataset:
-        """Import `graph`, in place of any earlier import of that name."""
-        if is_generated(name):
-            raise HpcgnnError(f"The name {name!r} is kept for generated graphs.")
-        is_plain = name.isprintable() and name == name.strip() and "," not in name
-        if not (is_plain and 0 < len(name) <= _LONGEST_NAME):
-            raise HpcgnnError(
-                f"A dataset's name has 1 to {_LONGEST_NAME} printable characters, no comma and "
-                f"no space at either end, unlike {name!r}."
-            )
-        return self._add("imported", name, graph)
+    def node_ids(self, dataset: Dataset) -> "pl.Series":
+        """The user's own ids in node order, or the node numbers of a dataset without any."""
+        from hpcgnn.data.ids import ids_from_arrays
 
-    def _add(self, origin: Origin, name: str, graph: Graph) -> Dataset:
+        with self._arrays(dataset) as arrays:
+            return ids_from_arrays(arrays, dataset.size.nodes)
+
+    def add(self, name: str, graph: Graph, ids: "pl.Series | None" = None) -> Dataset:
+        """Import `graph`, in place of any earlier import of that name."""
+        check_name(name)
+        return self._add("imported", name, graph, ids)
+
+    def _add(
+        self, origin: Origin, name: str, graph: Graph, ids: "pl.Series | None" = None
+    ) -> Dataset:
         dataset = Dataset(
             name=name, origin=origin, fingerprint=graph.fingerprint(), size=graph.size
         )
-        self._write(dataset, graph)
+        self._write(dataset, graph, ids)
         return dataset
+
+    @contextmanager
+    def _arrays(self, dataset: Dataset) -> Iterator[Mapping[str, np.ndarray]]:
+        with _opened(self._path(dataset.origin, dataset.name)) as arrays:
+            if _description(arrays).fingerprint != dataset.fingerprint:
+                raise DamagedDataset(f"{dataset.name} has changed since this work was planned.")
+            yield arrays
 
     def _generated(self, name: str) -> Dataset:
         with suppress(DamagedDataset):
@@ -117,12 +126,27 @@ class DataCache:
     def _lock(self, dataset: Dataset) -> FileLock:
         return FileLock(self.root / "tmp" / f"{dataset.name}.lock")
 
-    def _write(self, dataset: Dataset, graph: Graph) -> None:
+    def _write(self, dataset: Dataset, graph: Graph, ids: "pl.Series | None" = None) -> None:
         description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))
         arrays = graph.to_arrays() | {"description": np.array(description)}
+        if ids is not None:
+            from hpcgnn.data.ids import ids_to_arrays
+
+            arrays |= ids_to_arrays(ids)
         path = self._path(dataset.origin, dataset.name)
         with atomic_write(path, scratch=self.root / "tmp") as file:
             np.savez(file, allow_pickle=False, **arrays)
+
+
+def check_name(name: str) -> None:
+    if is_generated(name):
+        raise HpcgnnError(f"The name {name!r} is kept for generated graphs.")
+    is_plain = name.isprintable() and name == name.strip() and "," not in name
+    if not (is_plain and 0 < len(name) <= _LONGEST_NAME):
+        raise HpcgnnError(
+            f"A dataset's name has 1 to {_LONGEST_NAME} printable characters, no comma and "
+            f"no space at either end, unlike {name!r}."
+        )
 
 
 @contextmanager

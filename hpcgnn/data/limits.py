@@ -8,7 +8,11 @@ LIMITS = {
     "features": 1_000_000,
     "values": 2_000_000_000,
     "classes": 10_000,
+    "columns": 50_000,
 }
+
+LARGEST_TABLE_BYTES = 4 << 30
+"""Of a node or edge file, unpacked. It is held in memory whole."""
 
 
 def check_size(**counts: int) -> None:

@@ -5,14 +5,13 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph, split_codes
+from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, split_codes
+from hpcgnn.data.imported import Imported, assemble, check_classes
 from hpcgnn.data.limits import check_size
-from hpcgnn.data.splits import FEWEST_LABELS
 from hpcgnn.errors import HpcgnnError
 
 Arrays = Mapping[str, np.ndarray]
@@ -24,26 +23,32 @@ _LARGEST_LABEL = np.float64(2**53)
 _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
-class Imported(NamedTuple):
-    graph: Graph
-    notes: list[str]
-    """What was changed or left out on the way in."""
-
-
-def read_npz(path: Path) -> Imported:
-    """Read the gnn-benchmark layout (`adj_*`, `attr_*`, `labels`) or PyG's names."""
+def read_npz(path: Path, *, directed: bool) -> Imported:
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED_BYTES:
                 raise HpcgnnError(f"It unpacks to over {_LARGEST_UNPACKED_BYTES >> 30} GiB.")
         with np.load(path) as arrays:
-            return _read_graph(arrays)
+            return read_arrays(arrays, directed=directed)
     except OSError as error:
         raise HpcgnnError(f"Cannot read {path}: {error.strerror or error}.") from error
     except DAMAGED_ARCHIVE as error:
         raise HpcgnnError(f"{path} is not a whole npz file: {error}.") from error
     except HpcgnnError as error:
         raise HpcgnnError(f"Cannot import {path}. {error}") from error
+
+
+def read_arrays(arrays: Arrays, *, directed: bool) -> Imported:
+    """Read the gnn-benchmark layout (`adj_*`, `attr_*`, `labels`) or PyG's names."""
+    labels, names = _labels(arrays)
+    return assemble(
+        edge_index=_edge_index(arrays, len(labels)),
+        features=_features(arrays, len(labels)),
+        labels=labels,
+        class_names=names,
+        given_splits=_given_splits(arrays, labels),
+        directed=directed,
+    )
 
 
 def read_csr(arrays: Arrays, prefix: str) -> sp.csr_array:
@@ -66,26 +71,6 @@ def class_names(arrays: Arrays, classes: np.ndarray) -> list[str]:
         if names.ndim == 1 and len(set(names)) == len(classes):
             return names.tolist()
     return [str(value) for value in classes]
-
-
-def _read_graph(arrays: Arrays) -> Imported:
-    labels, names = _labels(arrays)
-    edge_index = _edge_index(arrays, len(labels))
-    graph = Graph.build(
-        edge_index=edge_index,
-        features=_features(arrays, len(labels)),
-        labels=labels,
-        class_names=names,
-        given_splits=_given_splits(arrays, labels),
-    )
-    loops = int((edge_index[0] == edge_index[1]).sum())
-    notes = [
-        f"{edge_index.shape[1]:,} stored edges became {graph.adjacency.nnz // 2:,} undirected, "
-        f"unweighted ones; {loops:,} self-loops were dropped."
-    ]
-    if unlabelled := int((labels == UNLABELLED).sum()):
-        notes.append(f"{unlabelled:,} nodes have no label: they pass messages and are not scored.")
-    return Imported(graph, notes)
 
 
 def _array(arrays: Arrays, *names: str, kinds: str = "biuf") -> np.ndarray:
@@ -129,12 +114,8 @@ def _labels(arrays: Arrays) -> tuple[np.ndarray, list[str]]:
             )
         raw = np.where(known, raw, 0).astype(np.int64)
     classes, codes = np.unique(raw[known], return_inverse=True)
-    check_size(nodes=len(raw), classes=len(classes))
-    if len(classes) < 2 or len(codes) < FEWEST_LABELS:
-        raise HpcgnnError(
-            f"It takes at least {FEWEST_LABELS} labelled nodes in 2 classes, "
-            f"and there are {len(codes)} in {len(classes)}."
-        )
+    check_size(nodes=len(raw))
+    check_classes(classes.tolist(), labelled=len(codes))
     labels = np.full(len(raw), UNLABELLED)
     labels[known] = codes
     return labels, class_names(arrays, classes)
@@ -162,11 +143,14 @@ def _edge_index(arrays: Arrays, nodes: int) -> np.ndarray:
     return edge_index
 
 
-def _features(arrays: Arrays, nodes: int) -> FeatureMatrix:
+def _features(arrays: Arrays, nodes: int) -> FeatureMatrix | None:
     if "attr_data" in arrays:
         features = read_csr(arrays, "attr")
+    elif "x" in arrays or "attr_matrix" in arrays:
+        features = _float32(_array(arrays, "x", "attr_matrix"))
     else:
-        features = _float32(_array(arrays, "x", "attr_matrix", "attr_data"))
+        _refuse_misnamed_features(arrays, nodes)
+        return None
     if features.ndim != 2 or features.shape[0] != nodes or features.shape[1] == 0:
         raise HpcgnnError(f"The features have shape {features.shape}, not ({nodes}, features).")
     check_size(features=features.shape[1], values=features.size)
@@ -178,6 +162,17 @@ def _features(arrays: Arrays, nodes: int) -> FeatureMatrix:
             f"{entries.data[first]} in float32. Features must be finite."
         )
     return features
+
+
+def _refuse_misnamed_features(arrays: Arrays, nodes: int) -> None:
+    for name in sorted(arrays.keys() - {"y", "labels", "edge_index", *_MASKS}):
+        with suppress(ValueError):  # A pickle, which stays unread.
+            shape = np.shape(arrays[name])
+            if (len(shape) == 2 and shape[0] == nodes) or name.startswith(("attr_", "feat")):
+                raise HpcgnnError(
+                    f"It has no array called x, but {name} may hold features. "
+                    "Call it x, or remove it for a graph without features."
+                )
 
 
 def _given_splits(arrays: Arrays, labels: np.ndarray) -> np.ndarray | None:

@@ -1,0 +1,42 @@
+"""Reading a PyG `Data`, without importing PyG."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from hpcgnn.data.imported import Imported
+from hpcgnn.data.npz import read_arrays
+from hpcgnn.errors import HpcgnnError
+
+
+@runtime_checkable
+class PygData(Protocol):
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def is_directed(self) -> bool: ...
+
+
+def read_pyg(data: PygData, *, directed: bool) -> Imported:
+    import torch
+
+    arrays = {}
+    for name, value in data.to_dict().items():
+        if isinstance(value, np.ndarray):
+            arrays[name] = value
+        elif isinstance(value, torch.Tensor):
+            tensor = value.detach().cpu()
+            tensor = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            if name == "x" and tensor.layout != torch.strided:
+                matrix = tensor.to_sparse_csr()
+                arrays["attr_data"] = matrix.values().numpy()
+                arrays["attr_indices"] = matrix.col_indices().numpy()
+                arrays["attr_indptr"] = matrix.crow_indices().numpy()
+                arrays["attr_shape"] = np.array(matrix.shape)
+            elif tensor.layout == torch.strided:
+                arrays[name] = tensor.numpy()
+        elif isinstance(value, list):
+            arrays[name] = np.array(value, dtype=None if name in ("x", "y", "class_names") else "O")
+    try:
+        return read_arrays(arrays, directed=directed)
+    except HpcgnnError as error:
+        raise HpcgnnError(f"Cannot import this {type(data).__name__}. {error}") from error

@@ -1,0 +1,33 @@
+"""Features for a graph that has none, made from its edges alone."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from hpcgnn.data.graph import adjacency_matrix
+
+_COORDINATES = 64
+_HOPS = 8
+
+STAND_IN_FEATURES = _COORDINATES + 1
+
+
+def stand_in_features(edge_index: np.ndarray, nodes: int) -> np.ndarray:
+    """Random coordinates averaged over neighbours, so that near nodes look alike, and the degree.
+
+    They learn as well as one feature for each node does, but their number does not grow.
+    """
+    adjacency = adjacency_matrix(edge_index, nodes, directed=False)
+    adjacency += sp.eye_array(nodes, dtype=np.float32, format="csr")
+    degrees = np.diff(adjacency.indptr).astype(np.float32)[:, None]
+    places = np.random.default_rng(0).standard_normal((nodes, _COORDINATES), dtype=np.float32)
+    for _ in range(_HOPS):
+        places = adjacency @ places
+        places /= degrees
+        # What all nodes share would soon drown their differences. Nodes without neighbours
+        # never blend, so they are given no weight.
+        places -= (degrees - 1).T @ places / max((degrees - 1).sum(), 1)
+    places[degrees[:, 0] == 1] = 0
+    lengths = np.linalg.norm(places, axis=1, keepdims=True) / _COORDINATES**0.5
+    places /= np.where(lengths > 0, lengths, 1)
+    log_degrees = np.log(degrees)
+    return np.hstack([places, log_degrees - log_degrees.mean()])

@@ -1,0 +1,1 @@
+"""From a user's node and edge tables to a graph."""
