@@ -20,12 +20,13 @@ def stand_in_features(edge_index: np.ndarray, nodes: int) -> np.ndarray:
     adjacency += sp.eye_array(nodes, dtype=np.float32, format="csr")
     degrees = np.diff(adjacency.indptr).astype(np.float32)[:, None]
     places = np.random.default_rng(0).standard_normal((nodes, _COORDINATES), dtype=np.float32)
+    weights = (degrees[:, 0] - 1).astype(np.float64) / max(adjacency.nnz - nodes, 1)
     for _ in range(_HOPS):
         places = adjacency @ places
         places /= degrees
-        # What all nodes share would soon drown their differences. Nodes without neighbours
-        # never blend, so they are given no weight.
-        places -= (degrees - 1).T @ places / max((degrees - 1).sum(), 1)
+        # What all nodes share would soon drown their differences. Unlike a BLAS product, einsum
+        # gives the same bits, and so the same fingerprint, with any number of threads.
+        places -= np.einsum("n,nc->c", weights, places).astype(np.float32)
     places[degrees[:, 0] == 1] = 0
     lengths = np.linalg.norm(places, axis=1, keepdims=True) / _COORDINATES**0.5
     places /= np.where(lengths > 0, lengths, 1)

@@ -1,5 +1,6 @@
 """Grid files: what they may hold, and reading them."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
@@ -13,11 +14,11 @@ from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.files import user_path
 from hpcgnn.store.plans import Role
 from hpcgnn.sweep.search import MOST_TRIALS, Search
-from hpcgnn.sweep.strict import StrictTable
+from hpcgnn.sweep.strict import StrictTable, Whole
 from hpcgnn.train.settings import checked_setting, checked_settings
 
 Names = Annotated[list[str], Field(min_length=1)]
-Seeds = Annotated[list[int], Field(min_length=1)]
+Seeds = Annotated[list[Whole], Field(min_length=1)]
 
 
 class _Section(StrictTable):
@@ -76,7 +77,7 @@ def load_grid(name_or_path: str | Path) -> Grid:
     if source is path and not path.exists() and not path.suffix and "/" not in str(name_or_path):
         raise unknown_name("grid", str(name_or_path), shipped)
     try:
-        table = tomllib.loads(source.read_text(encoding="utf-8-sig"))
+        table = _parsed(source.read_text(encoding="utf-8-sig"))
         return Grid.model_validate({"name": path.stem} | table)
     except OSError as error:
         raise HpcgnnError(f"Cannot read the grid {path}: {error.strerror}.") from error
@@ -88,3 +89,23 @@ def load_grid(name_or_path: str | Path) -> Grid:
         raise HpcgnnError(f"In the grid {path}, {place}: {first['msg']}.") from error
     except (ValueError, HpcgnnError) as error:
         raise HpcgnnError(f"In the grid {path}: {error}") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """tomllib names only the place of a fault, which may be a character that nobody can see."""
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if not (place := re.search(r"at line (\d+)", str(error))):
+            raise
+        line = text.split("\n")[int(place[1]) - 1]
+        if re.search(r"=\s*\d+,\d|\b0,0\d", line):
+            hint = "Write decimals with a point."
+        elif re.search("[“”‘’]", line):
+            hint = "Use straight quotes."
+        else:
+            hint = "A line holds key = value, a [table] or a # comment, and lists take commas."
+        raise HpcgnnError(f"{error}: {line[:100]!r}. {hint}") from error
+    if not table:
+        raise HpcgnnError("It is empty.")
+    return table

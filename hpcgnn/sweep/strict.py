@@ -1,26 +1,36 @@
 """The base of a grid file's tables."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.train.settings import SETTING_TYPES
 
 
+def _without_zero_decimals(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+Whole = Annotated[int, BeforeValidator(_without_zero_decimals)]
+
+
 class StrictTable(BaseModel):
-    """No value changes its type, and a misspelt or misplaced key is named."""
+    """No value changes its type, but for `1.0` as `1`, and a misspelt or misplaced key is named."""
 
     model_config = ConfigDict(strict=True, frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            return table
+        for key in table:
             if key in cls.model_fields:
                 continue
             if key in SETTING_TYPES or key == "trials":
                 place = "search.space" if "space" in cls.model_fields else "settings"
                 raise HpcgnnError(f"{key} is a setting, so it belongs under [{place}].")
             raise unknown_name("key", key, cls.model_fields)
-        return table
+        counts = [key for key in table if cls.model_fields[key].annotation is int]
+        return table | {key: _without_zero_decimals(table[key]) for key in counts}

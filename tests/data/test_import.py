@@ -3,6 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
+from torch_geometric.data import Data, HeteroData
 
 from hpcgnn import api
 from hpcgnn.data.graph import as_dense
@@ -68,6 +70,7 @@ class Trap:
         ({"y": Y * 1e30}, "Node 1 has the label 1e"),
         ({"y": np.eye(8)}, "one class for each node"),
         ({"y": np.array([Trap()] * 8)}, "pickles are never read"),
+        ({"x": None, "node_feat": X}, "node_feat may hold features"),
         ({"x": X[:5]}, r"shape \(5, 8\)"),
         ({"x": np.where(X == 3, np.inf, X)}, "Feature 2 of node 2 is inf"),
         ({"x": X * 1e60}, "Feature 0 of node 0 is inf in float32"),
@@ -109,3 +112,41 @@ def test_data_that_changed_under_a_plan_is_refused(data):
     assert imported(x=X * 2).fingerprint != earlier.fingerprint
     with pytest.raises(HpcgnnError, match="has changed"):
         data.load(earlier)
+
+
+def test_arrays_may_be_directed_and_without_features(data):
+    np.savez("graph.npz", edge_index=EDGES, y=Y)
+    dataset = api.import_dataset("mine", "graph.npz", directed=True)
+    graph = data.load(dataset)
+    assert np.argwhere(graph.adjacency.toarray().T).tolist() == [[0, 1], [1, 0], [1, 2], [3, 4]]
+    assert graph.features.shape == (8, 65)
+    assert np.isfinite(as_dense(graph.features)).all()
+    assert data.node_ids(dataset).to_list() == NODE.tolist()
+
+
+def test_table_options_are_not_ignored_for_arrays():
+    imported()
+    with pytest.raises(HpcgnnError, match="--label applies to tables"):
+        api.import_dataset("mine", "graph.npz", label="kind")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        torch.Tensor.float,
+        torch.Tensor.bfloat16,
+        torch.Tensor.to_sparse,
+        torch.Tensor.requires_grad_,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_pyg_data_gives_the_graph_of_its_arrays(form):
+    tensors = {k: torch.tensor(v) for k, v in ({"edge_index": EDGES, "y": Y} | MASKS).items()}
+    graph = Data(x=form(torch.tensor(X)), **tensors)
+    assert api.import_dataset("mine", graph) == imported(**MASKS)
+
+
+@pytest.mark.parametrize("other", [HeteroData(), {"x": X}])
+def test_other_objects_are_refused(other):
+    with pytest.raises(HpcgnnError, match=type(other).__name__):
+        api.import_dataset("mine", other)

@@ -67,6 +67,8 @@ def test_chosen_models_keep_to_their_own_experiments():
         (GRID, "utf-8-sig"),
         (GRID.replace("\n", "\r\n"), "utf-8"),
         (GRID.replace("= 7", "= 7.0"), "utf-8"),
+        (GRID.replace("[0, 1]", "[0.0, 1.0]"), "utf-8"),
+        ("# My grid\n\n" + GRID.replace("\n", " \n\n  "), "utf-8"),
     ],
 )
 def test_a_grid_as_editors_save_it_gives_the_same_runs(text, encoding):
@@ -86,8 +88,17 @@ def test_a_grid_as_editors_save_it_gives_the_same_runs(text, encoding):
         (GRID.replace('"cora"', "cora"), "line 1"),
         (GRID.replace('datasets = ["cora"]', ""), "names no datasets"),
         (GRID + f"k = {[*range(1, 200)]}\npatience = {[*range(1, 200)]}", "100,000 at most"),
+        ("My grid\n" + GRID, "line 1.*'My grid'.*# comment"),
+        (GRID.replace("epochs = 7", "dropout = 0,5"), "line 5.*decimals with a point"),
+        (GRID.replace("[0.1, 0.01]", "[0,1, 0,01]"), "line 8.*decimals with a point"),
+        (GRID.replace("[0, 1]", "[0; 1]"), "line 3.*lists take commas"),
+        (GRID.replace('"cora"', "“cora”"), "straight quotes"),
+        (GRID.replace("epochs =", "epochs\xa0="), r"epochs\\xa0="),
+        (GRID.replace("[settings]", "[Settings]"), "Did you mean 'settings'"),
+        (GRID.replace("[0, 1]", "[0, 1.5]"), "seeds.1"),
+        ("\n", "It is empty"),
     ],
-    ids=range(10),
+    ids=range(19),
 )
 def test_a_bad_grid_is_explained(text, message):
     with pytest.raises(HpcgnnError, match=message):
@@ -100,3 +111,9 @@ def test_a_bad_grid_is_explained(text, message):
 def test_a_missing_grid_is_explained(name, message):
     with pytest.raises(HpcgnnError, match=message):
         api.plan(name)
+
+
+def test_a_searchs_counts_may_have_zero_decimals():
+    text = 'datasets = ["cora"]\nmodels = ["gcn"]\nseeds = [0]\n[search]\ntrials = 3.0\n'
+    work = plan(text + "[search.space]\nlr = [0.1, 0.01]")
+    assert [budget for _, budget in work.studies] == [3]

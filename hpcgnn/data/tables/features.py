@@ -13,7 +13,7 @@ from hpcgnn.data.limits import check_size
 from hpcgnn.data.tables.numbers import read_numbers
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.rescale import rescaled
-from hpcgnn.data.tables.table import MISSING_WORDS, Table, as_names
+from hpcgnn.data.tables.table import MISSING_WORDS, Table, as_names, spelling
 
 MOST_CATEGORIES = 256
 
@@ -76,7 +76,7 @@ def _encoded(table: Table, column: pl.Series, decimal: str | None) -> _Encoded:
     if column.dtype.is_temporal():
         return _numbers(table, column, column.to_physical(), "dates")
     text = table.text(column)
-    if (numbers := read_numbers(table, text, decimal)) is not None:
+    if column.dtype == pl.String and (numbers := read_numbers(table, text, decimal)):
         return _numbers(table, text, *numbers)
     return _categories(text, forced=False)
 
@@ -108,6 +108,8 @@ def _sparse(values: np.ndarray) -> sp.csc_array:
 def _categories(text: pl.Series, *, forced: bool) -> _Encoded:
     is_missing = text.str.to_lowercase().is_in(MISSING_WORDS).fill_null(True)
     text = as_names(text.set(is_missing, None)).alias("name")
+    spellings = text.drop_nulls().n_unique()
+    text = text if forced else spelling(text)
     counts = text.drop_nulls().value_counts().sort("count", "name", descending=[True, False])
     distinct, present = len(counts), text.count()
     if not present:
@@ -117,6 +119,8 @@ def _categories(text: pl.Series, *, forced: bool) -> _Encoded:
         return _Encoded(None, "Left out as free text or ids, unless --category", tuple(details))
     kept = counts["name"].head(MOST_CATEGORIES).sort()
     codes = text.drop_nulls().cast(pl.Enum(kept), strict=False).to_physical().cast(pl.Int32)
+    if spellings > distinct:
+        details.append(f"from {spellings:,} spellings")
     if distinct > len(kept):
         details.append(f"the rarest {distinct - len(kept):,} merged")
     if present < len(text):

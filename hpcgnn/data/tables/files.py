@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from hpcgnn.data.limits import LARGEST_TABLE_BYTES, check_size
 from hpcgnn.data.tables.delimited import IsHeader, read_delimited
-from hpcgnn.data.tables.table import Table, stripped
+from hpcgnn.data.tables.table import Table, literal_name, stripped
 from hpcgnn.errors import HpcgnnError
 
 _OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pt", ".pth", ".pkl", ".pickle"}
@@ -65,12 +65,14 @@ def _check_shape(origin: str, of: str, rows: int, columns: int) -> None:
 
 
 def _typed_table(frame: pl.DataFrame, origin: str) -> Table:
-    frame = frame.with_columns(
-        stripped(pl.col(pl.String, pl.Categorical, pl.Enum).cast(pl.String)),
-        pl.col(pl.Float32, pl.Float64).fill_nan(None),
-    )
+    columns = []
+    for column in frame.get_columns():
+        column = column.alias(literal_name(column.name))
+        if column.dtype == pl.String:
+            column = pl.select(stripped(pl.lit(column))).to_series()
+        columns.append(column.fill_nan(None) if column.dtype.is_float() else column)
     rows = pl.int_range(1, len(frame) + 1, dtype=pl.UInt32, eager=True)
-    return Table(origin=origin, columns=frame.get_columns(), rows=rows)
+    return Table(origin=origin, columns=columns, rows=rows)
 
 
 def _check_bytes(path: Path, size: int) -> None:

@@ -8,7 +8,14 @@ import polars as pl
 from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, UNUSED, VAL
 from hpcgnn.data.imported import SPLIT_PARTS, check_classes, quoted
 from hpcgnn.data.tables.options import TableOptions
-from hpcgnn.data.tables.table import MISSING_WORDS, Table, as_names, folded, without_zero_decimals
+from hpcgnn.data.tables.table import (
+    MISSING_WORDS,
+    Table,
+    as_names,
+    folded,
+    spelling,
+    without_zero_decimals,
+)
 from hpcgnn.errors import HpcgnnError
 
 _ID_NAMES = ("id", "node_id", "node")
@@ -72,6 +79,11 @@ def read_ids(table: Table, roles: Roles) -> pl.Series | None:
                     f"{table.origin}: column {quoted(column.name)} could hold the ids. Name the "
                     "ids with --id, or leave it out with --ignore if edges give row numbers."
                 )
+        if len(gaps := (table.rows.diff() > 1).arg_true()):
+            raise HpcgnnError(
+                f"{table.origin}, row {table.rows[gaps[0]] - 1} is empty. Without ids it may be "
+                "a node or a blank line: remove it, or add a column of ids."
+            )
         return None
     text = table.text(roles.id)
     table.refuse(text, text.is_null(), "is no id. Every node needs one")
@@ -80,6 +92,10 @@ def read_ids(table: Table, roles: Roles) -> pl.Series | None:
         (text == text.name) & (table.text(roles.label) == roles.label.name),
         "repeats the header",
     )
+    is_total = text.str.contains(r"(?i)^((grand |sub)?totals?|sum):?$") & (
+        table.rows == table.rows[-1]
+    )
+    table.refuse(text, is_total & roles.label.is_null(), "looks like a row of totals. Remove it")
     ids = as_names(text)
     if (is_repeat := ~ids.is_first_distinct()).any():
         earlier = table.rows.filter(ids == ids.filter(is_repeat)[0])[0]
@@ -97,7 +113,7 @@ def read_labels(
     )
     blanks = list(options.unlabelled)
     is_blank = text.is_in(blanks) | without_zero_decimals(text).is_in(blanks)
-    text = as_names(text.set(is_blank.fill_null(False), None))
+    text = as_names(text.set(is_blank.fill_null(False), None).str.normalize("NFC"))
     if not blanks:
         doubtful = [*MISSING_WORDS, "-1"] if (text == "0").any() else MISSING_WORDS
         table.refuse(
@@ -113,6 +129,7 @@ def read_labels(
         rows = table.rows.filter(text.is_not_null())
         span = f", rows {rows[0]} to {rows[-1]}" if len(rows) else ""
         raise HpcgnnError(f"{table.origin}{span}, column {quoted(text.name)}. {error}") from error
+    _refuse_misspelt(table, text)
     codes = text.cast(pl.Enum(names)).to_physical().cast(pl.Int64).fill_null(UNLABELLED)
     return codes.to_numpy(), names.to_list()
 
@@ -133,6 +150,17 @@ def read_split(table: Table, column: pl.Series, labels: np.ndarray) -> np.ndarra
                 "A split needs train, val and test. To do without it, use --ignore."
             )
     return codes[None]
+
+
+def _refuse_misspelt(table: Table, labels: pl.Series) -> None:
+    names = labels.drop_nulls().unique(maintain_order=True)
+    # The letters a and A may well be two classes.
+    names = names.filter(names.str.len_chars() > 1)
+    spellings = spelling(names)
+    if len(repeats := (~spellings.is_first_distinct()).arg_true()):
+        first, second = names.filter(spellings == spellings[repeats[0]])[:2]
+        problem = f"is nearly the class {quoted(first)}. Spell them alike, or further apart"
+        table.refuse(labels, labels == second, problem)
 
 
 def _is_row_index(column: pl.Series) -> bool:

@@ -8,10 +8,14 @@ from hpcgnn.data.tables.table import MISSING_WORDS, Table
 
 _NO_NUMBER = [*MISSING_WORDS, "none", "-", "–", "—", "."]
 _BOOLEANS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_CODE = r"^0[0-9]+$"
+_PADDED = r"^0[0-9]+$"
 _ISO_DATE = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}([t ][0-9:.]+(z|[-+][0-9:]+)?)?$"
-_DATE = r"^[0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{2,4}([t ,]|$)"
-_QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*[%\p{Sc})]?$"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"^([0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{2,4}"
+    rf"|([0-9]{{1,2}}[- ]{_MONTH}|{_MONTH} [0-9]{{1,2}}),?[- ][0-9]{{2,4}})([t ,]|$)"
+)
+_QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*([%\p{Sc})]|\s[a-z]{1,3})?$"
 _WAYS_OUT = "or use --category or --ignore"
 
 
@@ -19,7 +23,11 @@ def read_numbers(
     table: Table, text: pl.Series, decimal: str | None
 ) -> tuple[pl.Series, str] | None:
     """The values and what kind they were, or None for a column of names."""
-    if text.str.contains(_CODE).any() and not text.str.contains("[.,]").any():
+    if (is_padded := text.str.contains(_PADDED)).any() and not text.str.contains("[.,]").any():
+        widths = text.filter(text.str.contains("^[0-9]+$")).str.len_bytes()
+        if widths.n_unique() > 1 and 2 * len(widths) > text.count():
+            problem = f"may be a code or a number. Remove its leading zeros, {_WAYS_OUT}"
+            table.refuse(text, is_padded, problem)
         return None
     plain = text.cast(pl.Float64, strict=False)
     expects_points = decimal == "." or (decimal is None and table.separator != ";")

@@ -38,7 +38,7 @@ class Table:
         if self.separator is None:
             return self
         named = zip(self.columns, self.first_row(), strict=True)
-        columns = [column[1:].alias(name) for column, name in named]
+        columns = [column[1:].alias(literal_name(name)) for column, name in named]
         return replace(self, columns=columns, rows=self.rows[1:])
 
     def find(self, names: Iterable[str]) -> pl.Series | None:
@@ -63,6 +63,8 @@ class Table:
                 f"{self.origin}: column {quoted(column.name)} is of type {column.dtype}, "
                 "which cannot be read as text. Convert it, or leave it out with --ignore."
             )
+        if column.dtype in (pl.Categorical, pl.Enum):
+            return pl.select(stripped(pl.lit(column).cast(pl.String))).to_series()
         return column.cast(pl.String)
 
     def lacks(self, problem: str) -> HpcgnnError:
@@ -100,8 +102,18 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_#-]", "", name).casefold()
 
 
+def literal_name(name: str) -> str:
+    """polars would take `^name$` for a pattern. The added space is ignored in every look-up."""
+    return f"{name} " if name.startswith("^") and name.endswith("$") else name
+
+
 def stripped(text: pl.Expr) -> pl.Expr:
     return text.str.strip_chars().replace("", None)
+
+
+def spelling(text: pl.Series) -> pl.Series:
+    """What is left of a name without letter case, Unicode's variants and a final full stop."""
+    return text.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
 
 
 def without_zero_decimals(text: pl.Series) -> pl.Series:
