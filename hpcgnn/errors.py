@@ -14,7 +14,7 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> HpcgnnError:
 
     def likeness(choice: str) -> tuple[float, float]:
         # The second figure ignores order, which settles swapped letters in short names.
-        matcher = SequenceMatcher(None, name.lower(), choice)
+        matcher = SequenceMatcher(None, name.lower(), choice.lower())
         return matcher.ratio(), matcher.quick_ratio()
 
     nearest = max(choices, key=likeness)

@@ -81,7 +81,7 @@ def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Sum
 
     def between_epochs(training: Training) -> None:
         nonlocal last_save
-        if training.best_score < bar.get(training.epoch, 0):
+        if training.epoch in bar and training.best_score < bar[training.epoch]:
             raise _Halt(Pruned(rises(training.scores), training.epoch, training.seconds))
         if team.total(team.is_leader and bool(on_epoch(training.epoch))):
             if team.is_leader:

@@ -2,6 +2,7 @@
 
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
 from hpcgnn.api.predictions import Predictor, predict
+from hpcgnn.api.pyg import to_pyg
 from hpcgnn.api.results import Report, Status, export_studies, report, status, tables
 from hpcgnn.api.slurm import submission, submit
 from hpcgnn.api.training import Launch, launch, plan, train
@@ -27,5 +28,6 @@ __all__ = [
     "submission",
     "submit",
     "tables",
+    "to_pyg",
     "train",
 ]

@@ -53,7 +53,7 @@ class Outputs:
         for order in lacking:
             if not all(artifact_path(store, order.spec.run_id, k).exists() for k in order.keep):
                 causes = (f for f in reversed(failures) if f.run_id == order.spec.run_id)
-                raise HpcgnnError(f"{next(causes, order)}.")
+                raise HpcgnnError(f"{next(causes, f'{order} was not trained to its end')}.")
 
     def read(self, run: RunSpec, kind: Artifact) -> Arrays:
         if (arrays := read_artifact(self.place.store, run.run_id, kind)) is None:

@@ -16,13 +16,14 @@ models = ["gen"]
 settings = {{ workers = 3, epochs = 40 }}
 [[experiments]]
 name = "small"
-models = ["gcn"]
-seeds = [0, 1, 2]
+models = ["gcn", "own:Conv"]
+seeds = [0, 1]
 """
 
 
 def test_workers_span_nodes_on_their_own_gpus_while_small_runs_share_the_last(slurm):
     Path("grid.toml").write_text(GRID)
+    Path("own.py").write_text("from torch_geometric.nn import SGConv\nclass Conv(SGConv): ...")
     log = Path("gpus.jsonl").absolute()
     fakes = {"PYTHONPATH": str(Path(__file__).parents[1] / "fake_gpus"), "FAKE_GPU_LOG": str(log)}
     size = ["--nodes=2", "--gres=gpu:2", "--cpus-per-task=4", "--mem=8000"]

@@ -37,6 +37,8 @@ class OnMeta(TorchDispatchMode):
         if func is aten._to_copy.default and kwargs.get("device") == torch.device("cpu"):
             self.reads += args[0].is_meta
             return torch.zeros(args[0].shape, dtype=args[0].dtype)
+        if func is aten.sparse_sampled_addmm.default:  # it has no kernel for this device
+            return args[0]
         return func(*args, **kwargs)
 
 

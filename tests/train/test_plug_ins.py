@@ -1,0 +1,144 @@
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from hpcgnn import api
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.nn.team import Team
+from hpcgnn.train.settings import Settings
+from hpcgnn.train.trainer import Trainer
+from tests.nn.parity import GRAPHS
+from tests.slurm.conftest import science
+from tests.support import BRIEF, BRIEF_OPTIONS, TINY, hpcgnn, launch_here, stored_runs
+
+MINE = "mine.layers:MyConv"
+LAYERS = """
+import torch
+from torch_geometric.nn import GraphConv
+from .helpers import squash
+
+class MyConv(GraphConv):
+    def __init__(self, in_channels, out_channels, gain=1.0):
+        super().__init__(in_channels, out_channels)
+        self.gain = gain
+
+    def forward(self, x, edge_index):
+        x = torch.nn.functional.dropout(x, 0.3, self.training)
+        return squash(self.gain * super().forward(x, edge_index))
+
+class Broken(MyConv):
+    def forward(self, x, edge_index):
+        return x[99]
+
+class Narrow(MyConv):
+    def forward(self, x, edge_index):
+        return x[:, :1]
+"""
+
+
+def write_package(squash="tanh"):
+    Path("mine").mkdir(exist_ok=True)
+    Path("mine/layers.py").write_text(LAYERS)
+    Path("mine/helpers.py").write_text(f"from torch import {squash} as squash\n")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "mine"]:
+        del sys.modules[name]
+
+
+@pytest.fixture(autouse=True)
+def package(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    write_package()
+
+
+@pytest.mark.parametrize("graph", ["one-way edges", "sparse features"])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "changes"),
+    [
+        ("gcn", "GCNConv", {"dropout": 0.3, "norm": "layer", "residual": True}),
+        ("sage", "SAGEConv", {"input_dropout": 0.3, "linear_skip": True, "feature_noise": 0.1}),
+        ("gat", "GATConv", {"gat_heads": 2, "layer_args": {"heads": 2}}),
+        ("gen", "GENConv", {"head": "none"}),
+        ("cheb", "ChebConv", {"layer_args": {"K": 3}}),
+    ],
+)
+def test_pyg_s_layer_trains_as_our_own_does(graph, ours, theirs, changes):
+    settings = Settings(hidden=(8, 8, 8), head_hidden=8, lr=1e-3, precision="fp32", **changes)
+    own, plugged = (Trainer(GRAPHS[graph], name, settings, 0, Team()) for name in (ours, theirs))
+    plugged.load(own.model.state_dict())
+    for _ in range(4):
+        assert plugged.epoch() == pytest.approx(own.epoch(), rel=1e-4)
+
+
+def test_heads_are_averaged_into_the_logits_and_bf16_must_be_asked_for(small_graph):
+    settings = Settings(hidden=(8, 8), head="none", layer_args={"heads": 4})
+    for asked, used in (("auto", "fp32"), ("bf16", "bf16")):
+        trainer = Trainer(small_graph, "GATv2Conv", replace(settings, precision=asked), 0, Team())
+        trainer.epoch()
+        assert (trainer.logits().shape, trainer.precision) == ((200, 3), used)
+
+
+def test_a_layer_s_own_randomness_is_seeded_and_survives_a_resume(monkeypatch):
+    state = torch.get_rng_state()
+    api.train(TINY, MINE, settings=BRIEF, out="whole")
+    assert torch.equal(state, torch.get_rng_state())
+
+    def interrupt(event):
+        if any(run.epoch == 3 for run in getattr(event, "running", ())):
+            raise KeyboardInterrupt
+
+    monkeypatch.setenv("HPCGNN_SAVE_SECONDS", "0")
+    with pytest.raises(KeyboardInterrupt):
+        api.train(TINY, MINE, settings=BRIEF, out="parts", on_event=interrupt)
+    torch.manual_seed(5)
+    api.train(TINY, MINE, settings=BRIEF, out="parts")
+    assert science("parts").equals(science("whole"))
+
+
+def test_editing_a_module_that_the_layer_imports_makes_new_runs_and_studies():
+    grid = f'datasets = ["{TINY}"]\nmodels = ["{MINE}"]\n[[experiments]]\nname = "plain"\n'
+    grid += '[[experiments]]\nname = "search"\nsearch = { trials = 1, space.dropout = [0.1] }'
+    launch_here(grid, settings=BRIEF)
+    Path("mine/unrelated.py").write_text("")
+    write_package()
+    assert api.plan("grid.toml", settings=BRIEF).is_complete
+    write_package("sigmoid")
+    with pytest.raises(HpcgnnError, match="whose layer is as it was"):
+        api.predict(TINY)
+    launch_here(grid, settings=BRIEF)
+    assert len(stored_runs()) == 4 and len(api.predict(TINY)) == 200
+    labels = api.tables().parts[0].section.contenders["model"]
+    assert labels.n_unique() == 2 and labels.str.starts_with(f"{MINE} [").all()
+
+
+def test_a_launch_takes_arguments_from_the_grid_and_the_layer_from_its_folder():
+    Path("grid.toml").write_text(
+        f'datasets = ["{TINY}"]\nmodels = ["gcn"]\nvary.layer_args = [{{}}, {{ gain = 2 }}]'
+    )
+    program = [Path(sys.executable).with_name("hpcgnn")]
+    hpcgnn("launch", "--grid", "grid.toml", "--models", MINE, *BRIEF_OPTIONS, program=program)
+    assert stored_runs()["train_loss"].n_unique() == 2
+    assert f'{MINE} (layer_args={{"gain":2}})' in hpcgnn("report", "--no-figures").stdout
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("mine.layer:MyConv", {}, "No module named 'mine.layer'"),
+        ("mine.layers:MyCnv", {}, "Did you mean 'MyConv'"),
+        ("GATV2Conv", {}, "Did you mean 'GATv2Conv'"),
+        ("GCN", {}, "Did you mean 'gcn'"),
+        ("ChebConv", {}, "missing 1 required positional argument: 'K'"),
+        ("mine.layers:Broken", {}, r"IndexError.*mine/layers.py, line 17"),
+        ("mine.layers:Narrow", {}, r"gave \[10, 1\] in place of \[10, 8\]"),
+        ("GATConv", {"layer_args": {"heads": 3}}, "must divide the width 8"),
+        (MINE, {"layer_args": 3}, "layer_args must be a table"),
+        (MINE, {"workers": 2}, "workers=1 at most"),
+        ("__main__:MyConv", {}, "in a module of its own"),
+    ],
+)
+def test_a_layer_that_cannot_work_is_refused_while_planning(model, settings, message):
+    with pytest.raises(HpcgnnError, match=message):
+        api.plan("demo", datasets=[TINY], models=[model], settings=BRIEF | settings)
