@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test gpu lint install
 
 demo: install
 	$(BIN)/hpcgnn launch --grid demo --out results/demo
@@ -9,6 +9,12 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# This installs nothing: torch, PyG, numpy, scipy, typer and pytest are enough.
+gpu:
+	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
+	$(PYTHON) -m pytest --confcutdir=tests/gpu tests/gpu
+	$(PYTHON) -m benchmarks generated
 
 lint: install
 	$(BIN)/ruff check .

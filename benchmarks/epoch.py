@@ -1,97 +1,56 @@
-"""Time an epoch of hpcgnn beside stock PyG: the same model, graph and threads, in turn."""
+"""An epoch of hpcgnn beside stock and best PyG: the same model, graph and threads, in turn."""
 
-import resource
-import statistics
-import time
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
-from multiprocessing import get_context
-from typing import Annotated, NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import geometric_mean
 
-import torch
-import typer
+from benchmarks.cases import Case
+from benchmarks.markdown import header, row
+from benchmarks.timing import Timing, time_side
+from benchmarks.tuned import variants
 
-from hpcgnn.data.cache import DataCache
-from hpcgnn.train.hardware import choose_precision, default_device, tuned_process
-from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import ENCODERS, WIDTH_CLASSES
-from hpcgnn.train.trainer import Trainer
-
-_FEWEST_EPOCHS = 3
-_SECONDS_A_CASE = 2.0
+_OUT_OF_MEMORY = "out of memory"
 
 
-class Timing(NamedTuple):
-    milliseconds: float
-    peak_gigabytes: float
+def compare(cases: Sequence[Case], precisions: Sequence[str], threads: int) -> None:
+    """Milliseconds an epoch, ratios, and the peak gigabytes of stock, best and ours."""
+    columns = (f"{name} {p}" for p in precisions for name in ("Best", "Ours", "× stock", "× best"))
+    header("Graph", "Model", "Stock", *columns, "Peak GB", labels=2)
+    ratios: dict[tuple[str, int], list[float]] = defaultdict(list)
+    for case in cases:
+        stock = time_side(case, "stock", "fp32", threads)
+        cells, peaks = [_time(stock)], []
+        for precision in precisions:
+            tuned = (time_side(case, side, precision, threads) for side in variants(case.model))
+            best = min(filter(None, tuned), default=None)
+            ours = time_side(case, "ours", precision, threads)
+            cells += [_time(best), _time(ours)]
+            for number, baseline in enumerate((stock, best)):
+                if baseline and ours:
+                    ratios[precision, number].append(baseline.milliseconds / ours.milliseconds)
+                cells.append(ratios[precision, number][-1] if baseline and ours else "–")
+            peaks = peaks or [f"{t.peak_gigabytes:.1f}" if t else "–" for t in (stock, best, ours)]
+        model = case.model if case.shape == "class C" else f"{case.model}, {case.shape}"
+        row(case.graph_name, model, *cells, " / ".join(peaks))
+    for name, summary in (("Geometric mean", geometric_mean), ("Worst", min)):
+        figures = {key: f"**{summary(values):.2f}**" for key, values in ratios.items()}
+        means = (figures.get((p, number), "") for p in precisions for number in (-2, -1, 0, 1))
+        row(name, "", "", *means, "")
 
 
-def time_epochs(side: str, dataset: str, model: str, settings: Settings) -> Timing:
-    """The median epoch after one of warm-up. Both trainers end an epoch by reading its scores."""
-    data = DataCache.default()
-    graph = data.load(data.find(dataset))
-    torch.set_num_threads(settings.threads)
-    if side == "stock":
-        from benchmarks.stock import StockTrainer
-
-        trainer_type, process = StockTrainer, nullcontext()
-    else:
-        trainer_type, process = Trainer, tuned_process(settings.threads)
-    with process:
-        trainer = trainer_type(graph, model, settings, 0, default_device())
-        trainer.epoch()
-        seconds: list[float] = []
-        while len(seconds) < _FEWEST_EPOCHS or sum(seconds) < _SECONDS_A_CASE:
-            started = time.perf_counter()
-            trainer.epoch()
-            seconds.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    return Timing(statistics.median(seconds) * 1e3, peak / 1e9)
+def scaling(threads: int) -> None:
+    """Generated graphs of one and of ten times the nodes and edges of Amazon Computers."""
+    header("Model", "ms", "ms at 10 ×", "Ratio", "GB over idle", "GB at 10 ×", "Ratio")
+    for model in ("gcn", "gat", "gen"):
+        cases = (Case("amazon-computers", model, scale=scale) for scale in (1, 10))
+        small, large = (time_side(case, "ours", "auto", threads) for case in cases)
+        if not (small and large):
+            row(model, _time(small), _time(large), *["–"] * 4)
+            continue
+        less, more = (timing.peak_gigabytes - timing.idle_gigabytes for timing in (small, large))
+        slowdown = large.milliseconds / small.milliseconds
+        row(model, _time(small), _time(large), slowdown, f"{less:.2f}", f"{more:.2f}", more / less)
 
 
-def in_new_process(side: str, dataset: str, model: str, settings: Settings) -> Timing:
-    """Neither side inherits the other's allocator state or peak memory."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(time_epochs, side, dataset, model, settings).result()
-
-
-def main(
-    datasets: str = "cora,amazon-photo",
-    models: str = ",".join(ENCODERS),
-    width_class: Annotated[str, typer.Option("--class")] = "C",
-    threads: int = 1,
-) -> None:
-    """Print a Markdown table of milliseconds an epoch, ratios and peak host memory."""
-    default = choose_precision("auto", default_device())
-    print(
-        f"{default_device()}, {threads} thread(s), torch {torch.__version__}, class {width_class}"
-    )
-    print(f"| Graph | Model | Stock | Ours, {default} | × | Ours, fp32 | × | Stock GB | Our GB |")
-    print("|---|---|" + "--:|" * 7)
-    data, ratios = DataCache.default(), []
-    for dataset in datasets.split(","):
-        data.fetch(data.find(dataset))
-        for model in models.split(","):
-            stock, auto, fp32 = (
-                in_new_process(
-                    side,
-                    dataset,
-                    model,
-                    Settings(**WIDTH_CLASSES[width_class], precision=precision, threads=threads),
-                )
-                for side, precision in (("stock", "fp32"), ("ours", "auto"), ("ours", "fp32"))
-            )
-            ratios.append([stock.milliseconds / ours.milliseconds for ours in (auto, fp32)])
-            print(
-                f"| {dataset} | {model} | {stock.milliseconds:,.0f} "
-                f"| {auto.milliseconds:,.0f} | {ratios[-1][0]:.1f} "
-                f"| {fp32.milliseconds:,.0f} | {ratios[-1][1]:.1f} "
-                f"| {stock.peak_gigabytes:.1f} | {auto.peak_gigabytes:.1f} |",
-                flush=True,
-            )
-    auto_mean, fp32_mean = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"| Geometric mean | | | | **{auto_mean:.1f}** | | **{fp32_mean:.1f}** | | |")
-
-
-if __name__ == "__main__":
-    typer.run(main)
+def _time(timing: Timing | None) -> float | str:
+    return timing.milliseconds if timing else _OUT_OF_MEMORY

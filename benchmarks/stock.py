@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from hpcgnn.data.graph import Graph, as_dense
 from hpcgnn.data.splits import random_split
 from hpcgnn.train.settings import Settings
+from hpcgnn.train.task import make_features
 
 
 def stock_layer(model: str, inputs: int, outputs: int, settings: Settings) -> nn.Module:
@@ -102,7 +103,7 @@ class StockTrainer:
     def __init__(
         self, graph: Graph, model: str, settings: Settings, seed: int, device: torch.device
     ) -> None:
-        self.x = torch.from_numpy(as_dense(graph.features)).to(device)
+        self.x = torch.from_numpy(as_dense(make_features(graph, settings, seed))).to(device)
         self.y = torch.from_numpy(graph.labels).to(device)
         self.edge_index = edge_index_of(graph).to(device)
         self.train, self.val, _ = (

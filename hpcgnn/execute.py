@@ -16,6 +16,7 @@ from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.layout import Store
 from hpcgnn.store.schema import read_summary, write_run
 from hpcgnn.store.workplace import Workplace
+from hpcgnn.train.hardware import is_out_of_memory
 from hpcgnn.train.loop import Training, fit
 from hpcgnn.train.order import Order, Pruned, Suspended, rises
 from hpcgnn.train.plug_ins import described
@@ -50,7 +51,7 @@ def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
     except HpcgnnError as error:
         return Failure.record(store, order, "error", str(error))
     except Exception as error:
-        kind: Kind = "memory" if _is_out_of_memory(error) else "error"
+        kind: Kind = "memory" if is_out_of_memory(error) else "error"
         return Failure.record(store, order, kind, described(error), traceback.format_exc())
     if not isinstance(outcome, Suspended):
         artifact_path(store, order.spec.run_id, "state").unlink(missing_ok=True)
@@ -112,10 +113,3 @@ def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Sum
         if spec.rerun is None:
             write_run(store, spec, result)
     return result.summary
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # torch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(
-        error
-    )

@@ -6,7 +6,6 @@ from collections import defaultdict
 
 import numpy as np
 import torch
-from hypothesis import strategies as st
 
 from benchmarks.stock import edge_index_of
 from hpcgnn.data.graph import Graph
@@ -41,20 +40,6 @@ GRAPHS = {
     "scale 100": make_graph(40, random_edges(40, 120), scale=100),
     "scale 1000": make_graph(40, random_edges(40, 120), scale=1000),
 }
-
-
-@st.composite
-def graphs(draw):
-    nodes = draw(st.integers(8, 40))
-    node = st.integers(0, nodes - 1)
-    return make_graph(
-        nodes,
-        draw(st.lists(st.tuples(node, node), max_size=120)),
-        directed=draw(st.booleans()),
-        density=draw(st.sampled_from([0.08, 1.0])),
-        scale=draw(st.sampled_from([0.01, 1, 30, 1000])),
-        seed=draw(st.integers(0, 1000)),
-    )
 
 
 def assert_parity(ours, stock, graph, device="cpu"):

@@ -1,43 +1,16 @@
 import pytest
 import torch
-import torch_geometric.nn as pyg
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from benchmarks.stock import StockOneLayer, edge_index_of
+from benchmarks.stock import edge_index_of
 from hpcgnn.nn import softmax_aggregation
-from hpcgnn.nn.cheb import ChebConv
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.gat import GATConv
-from hpcgnn.nn.gcn import GCNConv
-from hpcgnn.nn.gen import GENConv
-from hpcgnn.nn.one_layer import OneLayerConv
-from hpcgnn.nn.sage import SAGEConv
-from hpcgnn.nn.tag import TAGConv
-from tests.nn.parity import FEATURES, GRAPHS, assert_parity, graphs, make_graph, random_edges
-
-LAYERS = {
-    "gcn": lambda i, o: (GCNConv(i, o), pyg.GCNConv(i, o)),
-    "sage": lambda i, o: (SAGEConv(i, o), pyg.SAGEConv(i, o)),
-    "tag": lambda i, o: (TAGConv(i, o), pyg.TAGConv(i, o)),
-    "tag k=1": lambda i, o: (TAGConv(i, o, 1), pyg.TAGConv(i, o, K=1)),
-    "cheb": lambda i, o: (ChebConv(i, o), pyg.ChebConv(i, o, K=3)),
-    "cheb k=1": lambda i, o: (ChebConv(i, o, 1), pyg.ChebConv(i, o, K=1)),
-    "cheb k=5": lambda i, o: (ChebConv(i, o, 5), pyg.ChebConv(i, o, K=5)),
-    "gat": lambda i, o: (GATConv(i, o), pyg.GATConv(i, o)),
-    "gat heads=4": lambda i, o: (GATConv(i, o, 4), pyg.GATConv(i, o // 4, heads=4)),
-    "gen": lambda i, o: (GENConv(i, o), pyg.GENConv(i, o)),
-    "gen learn_t": lambda i, o: (GENConv(i, o, True), pyg.GENConv(i, o, learn_t=True)),
-    "one-layer": lambda i, o: (OneLayerConv(i, o), StockOneLayer(i, o)),
-}
-each_layer = pytest.mark.parametrize("layer", LAYERS)
-
-
-def make(layer, inputs, outputs):
-    torch.manual_seed(0)
-    return LAYERS[layer](inputs, outputs)
+from tests.nn.layers import each_layer, make
+from tests.nn.parity import FEATURES, GRAPHS, assert_parity, make_graph, random_edges
+from tests.nn.strategies import graphs
 
 
 @each_layer
@@ -51,14 +24,6 @@ def test_matches_pyg(layer, graph, width):
 @given(graph=graphs(), width=st.sampled_from([4, FEATURES, 20]))
 def test_matches_pyg_on_random_graphs(layer, graph, width):
     assert_parity(*make(layer, FEATURES, width), graph)
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-@each_layer
-@pytest.mark.parametrize("graph", GRAPHS)
-def test_matches_pyg_on_a_gpu(layer, graph):
-    assert_parity(*make(layer, FEATURES, 20), GRAPHS[graph], device="cuda")
 
 
 def test_gen_is_exact_when_large_channels_take_several_blocks(monkeypatch):

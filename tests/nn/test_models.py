@@ -5,7 +5,8 @@ from benchmarks.stock import StockModel
 from hpcgnn.train.build import build_model
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.spec import ENCODERS
-from tests.nn.parity import FEATURES, GRAPHS, assert_parity, graphs
+from tests.nn.parity import FEATURES, GRAPHS, assert_parity
+from tests.nn.strategies import graphs
 
 MODELS = [
     *((model, {}) for model in (*ENCODERS, "mlp", "one-layer")),

@@ -1,4 +1,4 @@
-"""The path that a GPU takes: on torch's `meta` device everywhere, and on a GPU where one is."""
+"""The path that a GPU takes, on torch's `meta` device."""
 
 from dataclasses import replace
 
@@ -7,16 +7,10 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from hpcgnn.data.generate import Recipe, generate
-from hpcgnn.data.info import Dataset
 from hpcgnn.nn.team import Team
-from hpcgnn.train.cost import estimate
-from hpcgnn.train.loop import fit
-from hpcgnn.train.spec import ENCODERS, RunSpec
 from hpcgnn.train.trainer import Trainer
-from tests.train.test_team import BASE, CASES, assert_same, observe
+from tests.train.teams import BASE, CASES
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 each_case = pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
 aten = torch.ops.aten
 
@@ -61,23 +55,3 @@ def test_an_epoch_keeps_to_its_device_and_waits_for_it_once(small_graph, model, 
 def test_a_tensor_left_on_the_cpu_is_caught():
     with OnMeta(), pytest.raises(AssertionError, match="index_select"):
         torch.ones(3, device="meta").index_select(0, torch.tensor([0]))
-
-
-@pytest.mark.gpu
-@needs_gpu
-@each_case
-def test_a_gpu_computes_what_the_cpu_does(small_graph, model, changes):
-    case = (small_graph, model, replace(BASE, **changes))
-    assert_same(case, observe(*case, Team(torch.device("cuda"))))
-
-
-@pytest.mark.gpu
-@needs_gpu
-@pytest.mark.parametrize("model", ENCODERS)
-def test_the_default_precision_learns_on_a_gpu_within_its_memory_estimate(model):
-    graph = generate(Recipe(nodes=20_000, degree=20, features=500))
-    dataset = Dataset(name="generated", origin="generated", fingerprint="", size=graph.size)
-    run = RunSpec.of(dataset, model, 0, {"epochs": 60, "lr": 1e-3, "hidden": [550] * 3})
-    torch.cuda.reset_peak_memory_stats()
-    assert fit(graph, model, run.settings).val.accuracy > 0.6
-    assert estimate(run).memory / 6 < torch.cuda.max_memory_allocated() < estimate(run).memory

@@ -1,0 +1,50 @@
+"""`python -m benchmarks [SUITE]...` prints Markdown tables. Time nothing else beside it."""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated
+
+import torch
+import torch_geometric
+import typer
+
+from benchmarks import cases, epoch, rates, workers
+from hpcgnn.errors import unknown_name
+from hpcgnn.train.hardware import choose_precision, default_device, describe
+
+_BY_DEFAULT = ("target", "others", "scaling", "rates", "workers", "commands", "sweep", "short")
+
+
+def main(
+    suites: Annotated[
+        list[str] | None,
+        typer.Argument(help=f"quick, generated, or by default all of: {', '.join(_BY_DEFAULT)}."),
+    ] = None,
+    threads: int = 1,
+) -> None:
+    device = default_device()
+    default = choose_precision("auto", device)
+    # The last three need the batch runner's libraries, which the others do without.
+    known: dict[str, Callable[[], None]] = {
+        "quick": lambda: epoch.compare(cases.QUICK, [default], threads),
+        "generated": lambda: epoch.compare(cases.GENERATED, [default], threads),
+        "target": lambda: epoch.compare(cases.TARGET, sorted({default, "fp32"}), threads),
+        "others": lambda: epoch.compare(cases.OTHERS, [default], threads),
+        "scaling": lambda: epoch.scaling(threads),
+        "rates": lambda: rates.efficiency(threads),
+        "workers": workers.divided,
+        "commands": lambda: import_module("benchmarks.commands").commands(),
+        "sweep": lambda: import_module("benchmarks.sweep").beside_a_script(),
+        "short": lambda: import_module("benchmarks.sweep").short_runs(),
+    }
+    for name in set(suites or ()) - known.keys():
+        raise typer.BadParameter(str(unknown_name("suite", name, known)))
+    versions = f"torch {torch.__version__}, PyG {torch_geometric.__version__}"
+    print(f"{describe(device)}, {threads} thread(s), {versions}")
+    for name in suites or _BY_DEFAULT:
+        print(f"\n## {name}", flush=True)
+        known[name]()
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,94 @@
+"""What is timed: graphs, models and settings."""
+
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.data.graph import Graph
+from hpcgnn.train.settings import Settings
+from hpcgnn.train.spec import ENCODERS, WIDTH_CLASSES, paper_settings
+
+REAL = ("cora", "citeseer", "pubmed", "amazon-photo", "amazon-computers", "coauthor-cs")
+
+_SHAPES: dict[str, dict[str, Any]] = {
+    **{f"class {name}": widths for name, widths in WIDTH_CLASSES.items()},
+    "feature noise": {"feature_noise": 0.2},
+    "2 × 64, dropout": {"hidden": (64, 64), "head": "none", "dropout": 0.5, "input_dropout": 0.5},
+    "3 × 128, dropout, layer norm": {
+        "hidden": (128,) * 3,
+        "head": "linear",
+        "dropout": 0.5,
+        "input_dropout": 0.5,
+        "norm": "layer",
+        "linear_skip": True,
+    },
+    "3 × 128, dropout, batch norm": {
+        "hidden": (128,) * 3,
+        "head": "linear",
+        "dropout": 0.2,
+        "norm": "batch",
+        "residual": True,
+    },
+    "the paper's": paper_settings("one-layer", ""),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    dataset: str
+    model: str
+    shape: str = "class C"
+    scale: int = field(default=0, kw_only=True)
+    """Above 0, the graph is a generated one of so many times the dataset's nodes and edges."""
+
+    @property
+    def graph_name(self) -> str:
+        times = f"{self.scale} × " * (self.scale > 1)
+        return f"generated, {times}{self.dataset}'s size" if self.scale else self.dataset
+
+    def settings(self, **changes: Any) -> Settings:
+        return Settings(**_SHAPES[self.shape], **changes)
+
+    def graph(self) -> Graph:
+        if not self.scale:
+            from hpcgnn.data.cache import DataCache  # generated graphs need none of its libraries
+
+            data = DataCache.default()
+            data.fetch(dataset := data.find(self.dataset))
+            return data.load(dataset)
+        size = CATALOGUE[self.dataset].dataset.size
+        recipe = Recipe(
+            nodes=self.scale * size.nodes,
+            degree=size.edges / size.nodes,
+            features=size.features,
+            density=size.nonzeros / (size.nodes * size.features),
+            classes=size.classes,
+        )
+        return generate(recipe)
+
+
+TARGET = [Case(*pair) for pair in product(REAL, ENCODERS)]
+QUICK = [Case("cora", model, scale=1) for model in ("gcn", "gen")]
+GENERATED = [Case(*pair, scale=1) for pair in product(CATALOGUE, ENCODERS)]
+OTHERS = [
+    *(Case("corafull", model, scale=1) for model in ("gcn", "sage", "gen")),
+    *(Case("wikics", model, "class B", scale=1) for model in ("sage", "gen")),
+    Case("cora", "sage", "class A"),
+    Case("cora", "gen", "class B"),
+    Case("pubmed", "gcn", "class B"),
+    *(Case("cora", model, "feature noise") for model in ("gcn", "tag", "gen")),
+    *(
+        Case(dataset, *narrow)
+        for dataset in ("cora", "amazon-photo")
+        for narrow in (
+            ("gcn", "2 × 64, dropout"),
+            ("gat", "2 × 64, dropout"),
+            ("gcn", "3 × 128, dropout, layer norm"),
+            ("sage", "3 × 128, dropout, batch norm"),
+        )
+    ),
+    *(Case(dataset, "one-layer", "the paper's") for dataset in ("cora", "amazon-photo")),
+    Case("amazon-computers", "gcn", scale=10),
+]

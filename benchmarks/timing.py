@@ -1,0 +1,95 @@
+"""Timing epochs, each side in a process of its own."""
+
+import os
+import re
+import resource
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import nullcontext
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+
+from benchmarks.cases import Case
+from benchmarks.stock import StockTrainer
+from benchmarks.tuned import TunedTrainer
+from hpcgnn.nn.team import Team
+from hpcgnn.train.hardware import default_device, is_out_of_memory, tuned_process
+from hpcgnn.train.trainer import Trainer
+
+Answer = TypeVar("Answer")
+
+_SECONDS_A_CASE, _LONG_EPOCH = 1.5, 5.0
+
+PROCESSES = get_context("forkserver")
+PROCESSES.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
+
+
+class Timing(NamedTuple):
+    milliseconds: float
+    peak_gigabytes: float
+    """Of the process, or of its tensors on a GPU."""
+    idle_gigabytes: float
+
+
+def fastest_epoch(epoch: Callable[[], Any]) -> float:
+    """Milliseconds, after a warm-up. An epoch ends by reading its scores, so a GPU is idle then."""
+    epoch()
+    seconds: list[float] = []
+    while sum(seconds) < (_SECONDS_A_CASE if len(seconds) > 1 else _LONG_EPOCH):
+        started = time.perf_counter()
+        epoch()
+        seconds.append(time.perf_counter() - started)
+    return min(seconds) * 1e3
+
+
+def time_side(case: Case, side: str, precision: str, threads: int) -> Timing | None:
+    """`side` is `ours`, `stock` or a variant of tuned PyG. None means that memory ran out."""
+    try:
+        return in_new_process(_time_side, case, side, precision, threads)
+    except BrokenProcessPool:  # the kernel's out-of-memory killer
+        return None
+
+
+def in_new_process(function: Callable[..., Answer], *arguments: Any) -> Answer:
+    """Nothing inherits another's allocator state or peak memory."""
+    with ProcessPoolExecutor(1, PROCESSES) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def gigabytes(field: str, table: str = "self/status") -> float:
+    found = re.search(rf"{field}:\s+(\d+) kB", Path("/proc", table).read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e9
+
+
+def _time_side(case: Case, side: str, precision: str, threads: int) -> Timing | None:
+    device, settings = default_device(), case.settings(precision=precision, threads=threads)
+    if device.type == "cpu":
+        resource.setrlimit(
+            resource.RLIMIT_DATA, (int(gigabytes("MemAvailable", "meminfo") * 0.95e9),) * 2
+        )
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
+    torch.set_num_threads(threads)
+    idle, problem = gigabytes("VmRSS"), (case.graph(), case.model, settings, 0)
+    try:
+        # An expert tunes the allocator too.
+        with nullcontext() if side == "stock" else tuned_process(threads):
+            if side == "ours":
+                trainer: Trainer | StockTrainer = Trainer(*problem, Team(device))
+            elif side == "stock":
+                trainer = StockTrainer(*problem, device)
+            else:
+                trainer = TunedTrainer(*problem, device, side)
+            milliseconds = fastest_epoch(trainer.epoch)
+    except Exception as error:
+        if is_out_of_memory(error):
+            return None
+        raise
+    if device.type == "cuda":
+        return Timing(milliseconds, torch.cuda.max_memory_allocated() / 1e9, 0)
+    return Timing(milliseconds, gigabytes("VmHWM"), idle)

@@ -1,0 +1,69 @@
+"""One run on one and on two one-thread workers, and the traffic of larger teams."""
+
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import Tensor
+
+from benchmarks.cases import Case
+from benchmarks.markdown import header, row
+from benchmarks.timing import PROCESSES, gigabytes
+from hpcgnn.nn.team import Team, joined
+from hpcgnn.train.hardware import tuned_process
+from hpcgnn.train.trainer import Trainer
+
+_CASE = Case("pubmed", "gcn", "class B")
+_EPOCHS = 4
+
+
+@dataclass(frozen=True)
+class _MeteredTeam(Team):
+    traffic: dict[str, int] = field(default_factory=lambda: {"rows": 0, "sums": 0})
+
+    def swap(self, sent: Tensor, to_each: list[int], received: Tensor, of_each: list[int]) -> None:
+        self.traffic["rows"] += sent.nbytes
+        super().swap(sent, to_each, received, of_each)
+
+    def sum_(self, tensor: Tensor) -> Tensor:
+        self.traffic["sums"] += tensor.nbytes * (self.size > 1)
+        return super().sum_(tensor)
+
+
+def divided() -> None:
+    """Each figure is that of the worker for which it is largest."""
+    sizes = ("MB that epochs add", "MB of rows sent", "MB summed")
+    header("Workers", "ms", *sizes)
+    for workers in (1, 2, 8):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            ProcessPoolExecutor(workers, PROCESSES) as pool,
+        ):
+            meeting = Path(folder, "meeting")
+            ranks = [pool.submit(_measure, rank, workers, meeting) for rank in range(workers)]
+            milliseconds, *megabytes = map(
+                max, zip(*(rank.result() for rank in ranks), strict=True)
+            )
+        has_cores = workers <= len(os.sched_getaffinity(0))
+        row(str(workers), milliseconds if has_cores else "too few cores", *megabytes)
+
+
+def _measure(rank: int, workers: int, meeting: Path) -> list[float]:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    team = _MeteredTeam(rank=rank, size=workers)
+    with joined(team, meeting):
+        with tuned_process(1):  # at its end it hands back what was freed, where epochs could hide
+            trainer = Trainer(_CASE.graph(), _CASE.model, _CASE.settings(), 0, team)
+        Path("/proc/self/clear_refs").write_text("5")
+        set_up, seconds = gigabytes("VmRSS"), []
+        with tuned_process(1):
+            for _ in range(_EPOCHS):
+                team.traffic.update(rows=0, sums=0)
+                started = time.perf_counter()
+                trainer.epoch()
+                seconds.append(time.perf_counter() - started)
+    megabytes = (count / 1e6 for count in team.traffic.values())
+    return [min(seconds[1:]) * 1e3, (gigabytes("VmHWM") - set_up) * 1e3, *megabytes]
