@@ -14,6 +14,8 @@ from hpcgnn.errors import HpcgnnError
 
 # Workers read graphs and write results themselves, so next to nothing passes through Ray.
 _OBJECT_STORE_BYTES = 100 << 20
+# Tune trains in a thread, and glibc keeps large freed buffers for reuse only on its main heap.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
 class Invitation(NamedTuple):
@@ -145,7 +147,7 @@ def _init(setup: Setup, *, environment: dict[str, str], **options: Any) -> None:
     import ray
 
     ray.init(
-        runtime_env={"env_vars": environment},
+        runtime_env={"env_vars": environment | _ONE_HEAP},
         log_to_driver=setup.verbose,
         logging_level=logging.INFO if setup.verbose else logging.WARNING,
         **options,

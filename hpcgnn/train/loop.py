@@ -10,6 +10,7 @@ import torch
 from hpcgnn.data.graph import Graph
 from hpcgnn.nn.team import Team
 from hpcgnn.train.hardware import default_device, describe, tuned_process
+from hpcgnn.train.metrics import score
 from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
 from hpcgnn.train.sample import sample_embeddings
@@ -123,7 +124,8 @@ def fit(
             if between_epochs and not training.is_finished:
                 between_epochs(training)
 
-        last_test = trainer.task.scores(trainer.logits().argmax(dim=1).numpy())["test"]
+        test = trainer.task.split.test
+        last_test = score(trainer.task.labels[test], trainer.logits_of(test).argmax(dim=1).numpy())
         trainer.load(training.best_weights)
         logits = trainer.logits()
         predictions = logits.argmax(dim=1).numpy()

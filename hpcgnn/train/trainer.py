@@ -82,7 +82,7 @@ class Trainer:
         """One step, and the curves' next points: the step's own loss, then the new weights'."""
         self.epochs_done += 1
         self.model.train()
-        loss, hits = self._assess(self._train, self._logits(self._train.view, self._memo))
+        loss, hits = self._assess(self._train, self._logits(self._train.view))
         self._memo.clear()
         loss.backward()
         self.optimizer.step()
@@ -90,7 +90,7 @@ class Trainer:
         self.model.eval()
         with torch.no_grad():
             parts = {"train": self._train} | self._watched
-            logits = {name: self._logits(parts[name].view, self._memo) for name in self._watched}
+            logits = {name: self._logits(parts[name].view) for name in self._watched}
             sums = [loss, hits]
             for name in logits:
                 sums += self._assess(parts[name], logits[name])
@@ -104,16 +104,23 @@ class Trainer:
             points["val_macro_f1"] = score(self.task.labels[val], predictions).macro_f1
         return points
 
-    @torch.no_grad()
     def logits(self) -> Tensor:
-        """[nodes, classes] of the whole graph under the current weights, on the CPU."""
-        self.model.eval()
-        logits = self._logits(self._context, None)
-        # Again as `epoch` did it, since a product's rounding depends on its order and its rows.
-        for part in self._watched.values():
-            logits[self._rows(part.view.nodes)] = self._logits(part.view, self._memo)
+        """[nodes, classes] of the whole graph under the current weights, on the CPU.
+
+        A product's rounding depends on its rows, so the scored parts are computed as ever: alone.
+        """
+        _, val, test = self.task.split
+        others = np.setdiff1d(np.arange(self._share.whole_size), np.concatenate([val, test]))
+        logits = torch.empty(self._share.whole_size, len(self.task.class_names))
+        for nodes in filter(len, (val, test, others)):
+            logits[nodes] = self.logits_of(nodes)
         self._memo.clear()
-        return self._share.assemble(logits, np.arange(self._share.whole_size)).cpu()
+        return logits
+
+    @torch.no_grad()
+    def logits_of(self, nodes: np.ndarray) -> Tensor:
+        self.model.eval()
+        return self._share.assemble(self._logits(self._context.into(nodes)), nodes).cpu()
 
     def probabilities(self, logits: Tensor) -> np.ndarray:
         """The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
@@ -124,7 +131,7 @@ class Trainer:
         """What the head is given for these nodes, or the logits where there is no graph layer."""
         self.model.eval()
         network = self.model.encoder if self.model.encoder.convs else self.model
-        own = dense(network(self._input, self._context))[self._rows(nodes)]
+        own = dense(network(self._input, self._context.into(nodes)))
         return self._share.assemble(own.float(), nodes).cpu()
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
@@ -137,11 +144,8 @@ class Trainer:
             view, torch.from_numpy(self.task.labels[view.nodes]).to(view.device), len(nodes)
         )
 
-    def _rows(self, nodes: np.ndarray) -> Tensor:
-        return torch.from_numpy(self._share.rows_of(nodes)).to(self.team.device)
-
-    def _logits(self, view: GraphContext, memo: Memo | None) -> Tensor:
-        return self.model(self._input, view.at(self.epochs_done, memo)).float()
+    def _logits(self, view: GraphContext) -> Tensor:
+        return self.model(self._input, view.at(self.epochs_done, self._memo)).float()
 
     def _assess(self, part: _Part, logits: Tensor) -> tuple[Tensor, Tensor]:
         """This worker's term of the mean loss, and its number of right answers."""
