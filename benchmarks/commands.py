@@ -17,10 +17,14 @@ _SIZES = {"small": 3_000, "large": 1_000_000}
 _BRIEF = ["--set=hidden=[64,64]", "--set=head=none", "--set=epochs=5", "--set=lr=0.01"]
 
 
-def seconds_of(*arguments: str | Path, env: dict[str, str] | None = None) -> float:
+def seconds_of(
+    *arguments: str | Path, env: dict[str, str] | None = None, folder: Path | None = None
+) -> float:
     command = [sys.executable, "-m", "hpcgnn", *map(str, arguments)]
     started = time.perf_counter()
-    done = subprocess.run(command, env=os.environ | (env or {}), capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=os.environ | (env or {}), cwd=folder, capture_output=True, text=True
+    )
     if done.returncode:
         raise RuntimeError(f"{command} failed: {done.stderr}")
     return time.perf_counter() - started

@@ -1,3 +1,3 @@
 """A fast batch runner for node-classification studies. The Python entry point is `hpcgnn.api`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
