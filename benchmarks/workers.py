@@ -1,5 +1,6 @@
 """One run on one and on two one-thread workers, and the traffic of larger teams."""
 
+import ctypes
 import os
 import tempfile
 import time
@@ -17,7 +18,8 @@ from hpcgnn.train.hardware import tuned_process
 from hpcgnn.train.trainer import Trainer
 
 _CASE = Case("pubmed", "gcn", "class B")
-_EPOCHS = 4
+_EPOCHS = 5
+_M_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class _MeteredTeam(Team):
 
 def divided() -> None:
     """Each figure is that of the worker for which it is largest."""
-    sizes = ("MB that epochs add", "MB of rows sent", "MB summed")
+    sizes = ("MB of activations", "MB with reuse", "MB of rows sent", "MB summed")
     header("Workers", "ms", *sizes)
     for workers in (1, 2, 8):
         with (
@@ -57,13 +59,18 @@ def _measure(rank: int, workers: int, meeting: Path) -> list[float]:
     with joined(team, meeting):
         with tuned_process(1):  # at its end it hands back what was freed, where epochs could hide
             trainer = Trainer(_CASE.graph(), _CASE.model, _CASE.settings(), 0, team)
+        # An epoch's tensors at their peak, gradients included: each large one is mapped on its own.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 17)
         Path("/proc/self/clear_refs").write_text("5")
         set_up, seconds = gigabytes("VmRSS"), []
+        for _ in range(2):
+            trainer.epoch()
+        peaks = [gigabytes("VmHWM")]
         with tuned_process(1):
             for _ in range(_EPOCHS):
                 team.traffic.update(rows=0, sums=0)
                 started = time.perf_counter()
                 trainer.epoch()
                 seconds.append(time.perf_counter() - started)
-    megabytes = (count / 1e6 for count in team.traffic.values())
-    return [min(seconds[1:]) * 1e3, (gigabytes("VmHWM") - set_up) * 1e3, *megabytes]
+    added = ((peak - set_up) * 1e3 for peak in (*peaks, gigabytes("VmHWM")))
+    return [min(seconds[1:]) * 1e3, *added, *(count / 1e6 for count in team.traffic.values())]

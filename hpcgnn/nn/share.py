@@ -68,4 +68,5 @@ class _Exchange(torch.autograd.Function):
         own, of_halo = grad.contiguous().tensor_split([len(share.nodes)])
         returned = grad.new_empty(len(share.sent_rows), *grad.shape[1:])
         share.team.swap(of_halo, share.of_each, returned, share.to_each)
-        return None, own.index_add(0, share.sent_rows, returned)
+        # In place, since only the sparse products read these rows, and their gradients are fresh.
+        return None, own.index_add_(0, share.sent_rows, returned)

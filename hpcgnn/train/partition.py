@@ -2,25 +2,53 @@
 
 import numpy as np
 import scipy.sparse as sp
+import torch
 
+from hpcgnn.nn.team import Team
 from hpcgnn.train.cost import SPARSE_PENALTY
+
+_SMOOTHING_STEPS = (64, 32, 16, 8, 8, 4, 4, 2, 2)
+
+
+def agreed_owners(adjacency: sp.csr_array, team: Team, width: int) -> np.ndarray:
+    """The leader's division, since other processors could round their way to another one."""
+    if team.size == 1:
+        return np.zeros(adjacency.shape[0], np.int32)
+    owners = assign_owners(adjacency, team.size if team.is_leader else 1, width)
+    return team.sum_(torch.from_numpy(owners).to(team.device)).cpu().numpy()
 
 
 def assign_owners(adjacency: sp.csr_array, workers: int, width: int) -> np.ndarray:
-    """Each node's worker. Each gets an equal part of the work, and at least one node.
-
-    The parts are runs of the reverse Cuthill-McKee order, in which neighbours lie close together.
-    """
-    nodes = adjacency.shape[0]
-    owners = np.zeros(nodes, np.int32)
-    if workers == 1:
-        return owners
-    order = sp.csgraph.reverse_cuthill_mckee(adjacency)
+    """Each node's worker. Each gets an equal part of the work, and at least one node."""
+    owners = np.zeros(adjacency.shape[0], np.int32)
     # For each channel, a node costs three dense products and each of its edges two sparse ones.
-    work = np.cumsum(3 * width + 2 * SPARSE_PENALTY * np.diff(adjacency.indptr)[order].astype(int))
-    start = 0
-    for worker in range(1, workers):
-        fair = np.searchsorted(work, work[-1] * worker / workers, side="right")
-        start = int(np.clip(fair, start + 1, nodes - workers + worker))
-        owners[order[start:]] = worker
+    work = 3.0 * width + 2.0 * SPARSE_PENALTY * np.diff(adjacency.indptr)
+    groups = [(np.arange(len(owners)), 0, workers)]
+    while groups:
+        nodes, first, count = groups.pop()
+        owners[nodes] = first
+        if count > 1:
+            half = count // 2
+            is_low = _bisect(adjacency[nodes][:, nodes], work[nodes], half, count)
+            groups += [(nodes[is_low], first, half), (nodes[~is_low], first + half, count - half)]
     return owners
+
+
+def _bisect(adjacency: sp.csr_array, work: np.ndarray, low: int, total: int) -> np.ndarray:
+    """The nodes for `low` of `total` workers, with few edges to the rest.
+
+    Random values are averaged over neighbours until a community's agree, and are split where the
+    work is even. Averaging the two sides' signs, ever more briefly, then straightens the border.
+    """
+    nodes = len(work)
+    links = adjacency + adjacency.T + sp.eye_array(nodes, dtype=np.float32)
+    degrees = links.sum(axis=1)
+    values = np.random.default_rng(0).standard_normal(nodes, dtype=np.float32)
+    for steps in _SMOOTHING_STEPS:
+        for _ in range(steps):
+            values = links @ values / degrees
+        order = np.argsort(values, kind="stable")
+        fair = np.searchsorted(np.cumsum(work[order]), work.sum() * low / total, side="right")
+        values = np.ones(nodes, np.float32)
+        values[order[: np.clip(fair, low, nodes - (total - low))]] = -1
+    return values < 0

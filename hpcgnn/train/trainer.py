@@ -18,7 +18,7 @@ from hpcgnn.train.adam import Adam
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.metrics import score
-from hpcgnn.train.partition import assign_owners
+from hpcgnn.train.partition import agreed_owners
 from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.spec import Rerun
@@ -55,7 +55,7 @@ class Trainer:
             "fp32" if is_cautious else settings.precision, team.device
         )
         self.epochs_done = 0
-        owners = assign_owners(graph.adjacency, team.size, max(settings.hidden))
+        owners = agreed_owners(graph.adjacency, team, max(settings.hidden))
         self._share = Share(graph.adjacency, owners, team)
         self._context = GraphContext(
             graph.adjacency,
