@@ -37,18 +37,25 @@ def assign_owners(adjacency: sp.csr_array, workers: int, width: int) -> np.ndarr
 def _bisect(adjacency: sp.csr_array, work: np.ndarray, low: int, total: int) -> np.ndarray:
     """The nodes for `low` of `total` workers, with few edges to the rest.
 
-    Random values are averaged over neighbours until a community's agree, and are split where the
-    work is even. Averaging the two sides' signs, ever more briefly, then straightens the border.
+    Values are averaged over neighbours until a community's agree, and are split where the work is
+    even. Averaging the two sides' signs, ever more briefly, then straightens the border.
     """
     nodes = len(work)
     links = adjacency + adjacency.T + sp.eye_array(nodes, dtype=np.float32)
     degrees = links.sum(axis=1)
-    values = np.random.default_rng(0).standard_normal(nodes, dtype=np.float32)
-    for steps in _SMOOTHING_STEPS:
-        for _ in range(steps):
-            values = links @ values / degrees
-        order = np.argsort(values, kind="stable")
-        fair = np.searchsorted(np.cumsum(work[order]), work.sum() * low / total, side="right")
-        values = np.ones(nodes, np.float32)
-        values[order[: np.clip(fair, low, nodes - (total - low))]] = -1
-    return values < 0
+
+    def sides(values: np.ndarray) -> np.ndarray:
+        for steps in _SMOOTHING_STEPS:
+            for _ in range(steps):
+                values = links @ values / degrees
+            order = np.argsort(values, kind="stable")
+            fair = np.searchsorted(np.cumsum(work[order]), work.sum() * low / total, side="right")
+            values = np.ones(nodes, np.float32)
+            values[order[: np.clip(fair, low, nodes - (total - low))]] = -1
+        return values
+
+    # Random values find communities. Averaging is too slow for long, thin graphs such as roads.
+    at_random = np.random.default_rng(0).standard_normal(nodes, dtype=np.float32)
+    by_distance = np.argsort(sp.csgraph.reverse_cuthill_mckee(links, True)).astype(np.float32)
+    divisions = map(sides, (at_random, by_distance))
+    return max(divisions, key=lambda signs: signs @ (links @ signs)) < 0
