@@ -7,12 +7,13 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
-from importlib.util import resolve_name
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
@@ -34,10 +35,10 @@ class PlugIn:
 
     @classmethod
     def find(cls, name: str) -> Self:
-        return cls(name, _fingerprint(load_layer(name, Path.cwd())), Path.cwd())
+        return cls(name, _fingerprint(name, load_layer(name, Path.cwd())), Path.cwd())
 
     def check_unchanged(self) -> None:
-        if _fingerprint(load_layer(self.name, self.folder)) != self.fingerprint:
+        if _fingerprint(self.name, load_layer(self.name, self.folder)) != self.fingerprint:
             raise HpcgnnError(f"The source of {self.name} has changed since this work was planned.")
 
 
@@ -70,39 +71,45 @@ def described(error: Exception) -> str:
 
 
 @cache
-def _fingerprint(layer: Callable[..., Any]) -> str:
-    """Of the layer's module and of the user's modules that it imports, directly or not."""
-    first = sys.modules[layer.__module__]
-    package = first.__name__.partition(".")[0]
+def _fingerprint(name: str, layer: Callable[..., Any]) -> str:
+    """Of the layer's module and of the user's modules that it imports, directly or not.
+
+    It is taken once for each class, so that it describes the code that this process runs.
+    """
+    named = name.rpartition(":")[0] or layer.__module__
+    package, waiting = named.partition(".")[0], [named]
     sources: dict[str, str] = {}
-    waiting = [first]
     while waiting:
-        if (module := waiting.pop()).__name__ not in sources:
-            sources[module.__name__] = _source(module)
-            imported = _imports(module, sources[module.__name__])
-            waiting += [other for other in imported if _belongs(other, package)]
+        if (module := waiting.pop()) not in sources and (spec := _spec(module)):
+            get_source = getattr(spec.loader, "get_source", None)
+            sources[module] = (get_source and get_source(module)) or ""
+            imported = _imports(sources[module], spec.parent)
+            waiting += [other for other in imported if _belongs(other.partition(".")[0], package)]
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
 
 
-def _source(module: ModuleType) -> str:
-    get_source = getattr(module.__loader__, "get_source", None)
-    return (get_source and get_source(module.__name__)) or ""
-
-
-def _imports(module: ModuleType, source: str) -> Iterator[ModuleType]:
+def _imports(source: str, package: str | None) -> Iterator[str]:
+    """All names that could be modules, also of imports that only a function's call would make."""
     for node in ast.walk(ast.parse(source)):
-        names = []
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), module.__package__)
-            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        yield from (sys.modules[name] for name in names if name in sys.modules)
+            with suppress(ImportError):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _belongs(module: ModuleType, package: str) -> bool:
-    top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
-    return top not in _LIBRARIES and file is not None and (top == package or _is_users(file))
+def _belongs(top: str, package: str) -> bool:
+    if top in _LIBRARIES or not (spec := _spec(top)):
+        return False
+    places = spec.submodule_search_locations or [spec.origin or ""]
+    return top == package or any(map(_is_users, places))
+
+
+def _spec(module: str) -> ModuleSpec | None:
+    with suppress(ImportError, ValueError):
+        return find_spec(module)
+    return None
 
 
 def _is_users(file: str) -> bool:

@@ -1,3 +1,4 @@
+import importlib
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ import torch
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.nn.team import Team
+from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 from tests.nn.parity import GRAPHS
@@ -142,3 +144,22 @@ def test_a_launch_takes_arguments_from_the_grid_and_the_layer_from_its_folder():
 def test_a_layer_that_cannot_work_is_refused_while_planning(model, settings, message):
     with pytest.raises(HpcgnnError, match=message):
         api.plan("demo", datasets=[TINY], models=[model], settings=BRIEF | settings)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("mine/made.py", "from .layers import MyConv\nConv = partial(MyConv, gain={})"),
+        ("late.py", "GAIN = {}"),
+    ],
+)
+def test_the_source_includes_a_partial_s_module_and_a_late_import(file, text):
+    def fingerprint(gain):
+        write_package()
+        late = "from .layers import MyConv\ndef Conv(*widths):\n    import late\n"
+        Path("mine/made.py").write_text(late)
+        Path(file).write_text(f"from functools import partial\n{text.format(gain)}")
+        importlib.invalidate_caches()
+        return PlugIn.find("mine.made:Conv").fingerprint
+
+    assert fingerprint(1) == fingerprint(1) != fingerprint(20)

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -38,7 +39,9 @@ def look(index: int) -> dict[str, Any]:
 
 def model_look(family: str) -> dict[str, Any]:
     name = family.split()[-1]
-    return look(_MODELS.index(name) if name in _MODELS else len(_MODELS))
+    if name in _MODELS:
+        return look(_MODELS.index(name))
+    return look(len(_MODELS) + zlib.crc32(name.encode()) % 100)
 
 
 def wrap(text: str, width: int = 36) -> str:
