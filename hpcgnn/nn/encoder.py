@@ -50,11 +50,11 @@ class Encoder(nn.Module):
         self.norms_by_batch = norm == "batch"
         self.dropout, self.input_dropout = dropout, input_dropout
 
-    def forward(self, x: Rows, graph: GraphContext) -> Rows:
+    def forward(self, x: Rows, graph: GraphContext, *, hidden_only: bool = False) -> Rows:
         """From the rows of all nodes to those of the graph's targets."""
         if not self.convs:
             return self._drop(0, graph.targets(x), graph)
-        last = len(self.convs) - 1
+        last = (self.hidden_layers if hidden_only else len(self.convs)) - 1
         for layer in range(last + 1):
             x = self._drop(layer, x, graph.whole)
             if self._probability(layer):

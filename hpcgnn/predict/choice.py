@@ -71,6 +71,6 @@ def choose(store: Store, dataset: Dataset, seed: int | None = None) -> Choice:
 
 def _member(row: dict[str, Any], dataset: Dataset) -> Member | None:
     """None for a run that cannot be made again, because its layer's source has changed."""
-    settings = json.loads(row["settings_json"]) | {"workers": 1, "threads": None}
+    settings = json.loads(row["settings_json"]) | {"workers": 1}
     run = RunSpec.of(dataset, row["model"], row["seed"], settings)
     return Member(run, row["best_epoch"]) if run.run_id == row["run_id"] else None

@@ -48,8 +48,11 @@ class Outputs:
             self.on_event(event)
 
         if lacking:
-            runner = Runner(orders=lacking, studies=[], at_once=1, place=self.place)
-            runner.on_this_machine(Machine.detect(), listen)
+            machine = Machine.detect()
+            fitted = [_within(order, machine.cpus) for order in lacking]
+            Runner(orders=fitted, studies=[], at_once=1, place=self.place).on_this_machine(
+                machine, listen
+            )
         for order in lacking:
             if not all(artifact_path(store, order.spec.run_id, k).exists() for k in order.keep):
                 causes = (f for f in reversed(failures) if f.run_id == order.spec.run_id)
@@ -65,7 +68,17 @@ class Outputs:
         return member.run if labels == "split" and has_own else rerun(member, labels)
 
 
+def _within(order: Order, cores: int) -> Order:
+    settings = order.spec.settings
+    settings = replace(settings, threads=settings.threads and min(settings.threads, cores))
+    return replace(order, spec=replace(order.spec, settings=settings))
+
+
 def rerun(member: Member, labels: Rerun) -> RunSpec:
     """It stops at the epoch that validation chose, so it needs no validation nodes."""
-    settings = replace(member.run.settings, epochs=member.best_epoch, patience=None)
+    # On the same labels, the same number of threads gives the very model that was scored.
+    threads = member.run.settings.threads if labels == "split" else None
+    settings = replace(
+        member.run.settings, epochs=member.best_epoch, patience=None, threads=threads
+    )
     return replace(member.run, settings=settings, rerun=labels)

@@ -1,6 +1,7 @@
 """A model in training, an epoch at a time, on one worker's share of the graph."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -128,10 +129,11 @@ class Trainer:
 
     @torch.no_grad()
     def embeddings(self, nodes: np.ndarray) -> Tensor:
-        """What the head is given for these nodes, or the logits where there is no graph layer."""
+        """These nodes' rows of the last hidden graph layer, or their logits where there is none."""
         self.model.eval()
-        network = self.model.encoder if self.model.encoder.convs else self.model
-        own = dense(network(self._input, self._context.into(nodes)))
+        encoder, view = self.model.encoder, self._context.into(nodes)
+        network = partial(encoder, hidden_only=True) if encoder.hidden_layers else self.model
+        own = dense(network(self._input, view))
         return self._share.assemble(own.float(), nodes).cpu()
 
     def load(self, weights: Mapping[str, Tensor]) -> None:

@@ -165,3 +165,9 @@ def test_the_command_writes_files_in_which_ids_stay_text():
     assert "label" in pl.read_parquet("d.parquet").columns and Path("w.safetensors").exists()
     api.predict("shop", to="p.parquet")
     assert pl.read_parquet("p.parquet")["id"].to_list() == IDS
+
+
+def test_a_model_without_a_head_gives_its_last_hidden_layer_as_embeddings():
+    import_shop()
+    api.train("shop", "gcn", settings=QUICK | {"head": "none", "hidden": [9, 7, 5]})
+    assert api.predict("shop", embeddings=True).columns[4:] == [f"embedding_{n}" for n in range(7)]
