@@ -1,0 +1,54 @@
+"""A store and a dataset cache in format 1 must open whole in every later version."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hpcgnn import api
+from hpcgnn.store.artifacts import read_artifact
+from hpcgnn.store.layout import Store
+from hpcgnn.store.runs import read_runs
+from hpcgnn.store.schema import SCHEMA
+from tests.support import launch_here, run_files, stored_runs
+
+
+@pytest.fixture(autouse=True)
+def fixture_copy(tmp_path):
+    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+
+
+def test_every_record_and_run_is_read():
+    status, store = api.status(), Store.at("results")
+    assert status.damaged == []
+    assert status.contents.tally(status.plans[0].run_ids) == (8, 1, 0)
+    assert [failure.kind for failure in status.contents.failures.values()] == ["diverged"]
+    (study,) = status.contents.studies.values()
+    assert (len(study.trials), len(study.conclusion(3).members)) == (3, 2)
+    runs = read_runs(store)
+    assert (len(runs), runs.columns) == (12, SCHEMA.names)
+    artifacts = [path.name.split(".")[:2] for path in Path("results/artifacts").iterdir()]
+    assert artifacts and all(read_artifact(store, *artifact) for artifact in artifacts)
+
+
+def test_the_datasets_have_their_content_and_ids(data):
+    for dataset in api.status().plans[0].datasets.values():
+        assert data.find(dataset.name) == dataset
+        assert data.load(dataset).fingerprint() == dataset.fingerprint
+    assert data.node_ids(data.find("shop")).head(2).to_list() == ["item 000", "item 001"]
+
+
+def test_the_same_grid_finds_its_runs_and_a_new_run_joins_them():
+    planned, files = api.plan("grid.toml"), run_files()
+    assert (planned.to_train, planned.to_search) == ([], [])
+    launch_here(Path("grid.toml").read_text(), datasets=["shop"], models=["one-layer"], seeds=[1])
+    assert files.items() < run_files().items()
+    assert len(stored_runs()) == 13
+
+
+def test_it_reports_and_predicts(data):
+    assert len(api.tables().frames["table1-accuracy"])
+    (stored,) = stored_runs().filter(model="ensemble")["predictions"]
+    names = np.array(data.load(data.find("shop")).class_names)
+    assert api.predict("shop")["prediction"].to_list() == names[stored].tolist()
