@@ -1,5 +1,6 @@
 """`python -m benchmarks [SUITE]...` prints Markdown tables. Time nothing else beside it."""
 
+import re
 from collections.abc import Callable
 from importlib import import_module
 from typing import Annotated
@@ -20,16 +21,24 @@ def main(
         list[str] | None,
         typer.Argument(help=f"quick, generated, or by default all of: {', '.join(_BY_DEFAULT)}."),
     ] = None,
+    only: Annotated[
+        str, typer.Option(help="Compare only cases whose 'GRAPH MODEL' has this pattern.")
+    ] = "",
     threads: int = 1,
 ) -> None:
     device = default_device()
     default = choose_precision("auto", device)
+
+    def compare(among: list[cases.Case], *precisions: str) -> None:
+        chosen = [case for case in among if re.search(only, f"{case.dataset} {case.model}")]
+        epoch.compare(chosen, sorted({default, *precisions}), threads)
+
     # The last three need the batch runner's libraries, which the others do without.
     known: dict[str, Callable[[], None]] = {
-        "quick": lambda: epoch.compare(cases.QUICK, [default], threads),
-        "generated": lambda: epoch.compare(cases.GENERATED, [default], threads),
-        "target": lambda: epoch.compare(cases.TARGET, sorted({default, "fp32"}), threads),
-        "others": lambda: epoch.compare(cases.OTHERS, [default], threads),
+        "quick": lambda: compare(cases.QUICK),
+        "generated": lambda: compare(cases.GENERATED),
+        "target": lambda: compare(cases.TARGET, "fp32"),
+        "others": lambda: compare(cases.OTHERS),
         "scaling": lambda: epoch.scaling(threads),
         "rates": lambda: rates.efficiency(threads),
         "workers": workers.divided,
