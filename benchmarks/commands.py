@@ -54,27 +54,14 @@ def _on_graph(folder: Path, nodes: int) -> dict[str, float]:
     pl.DataFrame({"source": source, "target": target}).write_csv(folder / "edges.csv")
     out, files = folder / "results", [folder / "nodes.csv", "--edges", folder / "edges.csv"]
     grid = ["--grid=paper", "--datasets=mine", "--models=gcn", "--seeds=1,2"]
+    predict = ["predict", "--dataset=mine", "--out", out, "--to", folder / "p.csv"]
     steps: dict[str, list[str | Path]] = {
         "`data import`": ["data", "import", "mine", *files, "--id=id", "--label=label"],
         "`train`": ["train", "--dataset=mine", "--model=gcn", *_BRIEF, "--out", out],
         "`launch` of two runs": ["launch", *grid, *_BRIEF, "--out", out],
         "`launch` with nothing to do": ["launch", *grid, *_BRIEF, "--out", out],
-        "`predict`, training again": [
-            "predict",
-            "--dataset=mine",
-            "--out",
-            out,
-            "--to",
-            folder / "p.csv",
-        ],
-        "`predict`, from the store": [
-            "predict",
-            "--dataset=mine",
-            "--out",
-            out,
-            "--to",
-            folder / "p.csv",
-        ],
+        "`predict`, training again": predict,
+        "`predict`, from the store": predict,
         "`status`": ["status", out],
         "`report`": ["report", out],
     }

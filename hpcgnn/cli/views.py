@@ -63,24 +63,15 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
         typical = work.studies[search.study_ids[0], search.trials].typical_run
         counts, needs = (total, spent, total - spent), _needs([typical], placer)
         rows.append([search.experiment, search.dataset, search.model, *map(str, counts), *needs])
-    header = [
-        "experiment",
-        "dataset",
-        "model",
-        "runs",
-        "done",
-        "to run",
-        "GB",
-        "TFLOP",
-        "placed on",
-    ]
+    labels = ["experiment", "dataset", "model"]
+    header = [*labels, "runs", "done", "to run", "GB", "TFLOP", "placed on"]
     notes = ["GB and TFLOP are estimates for a row's largest run, or for a typical trial."]
     if not machines:
         notes.append("The placement is decided when the cluster's size is known.")
     elif machines[0].gpus and not machines[0].gpu_memory:
         notes.append("Set HPCGNN_GPU_GB to the GPUs' size to see which runs share or spread.")
     title = describe_settings(plan.settings)
-    _show(Table(title=title, header=header, rows=rows, label_columns=3, notes=notes))
+    _show(Table(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes))
     print(outlook(planned))
 
 

@@ -103,11 +103,8 @@ def _labels(arrays: Arrays) -> tuple[np.ndarray, list[str]]:
         known = raw != ""
     else:
         known = (raw != UNLABELLED) & ~np.isnan(raw)
-        if len(
-            odd := np.flatnonzero(
-                known & ((raw >= _LARGEST_LABEL) | (raw < 0) | (raw != np.trunc(raw)))
-            )
-        ):
+        is_odd = (raw >= _LARGEST_LABEL) | (raw < 0) | (raw != np.trunc(raw))
+        if len(odd := np.flatnonzero(known & is_odd)):
             raise HpcgnnError(
                 f"Node {odd[0]} has the label {raw[odd[0]]}. "
                 "Numeric labels are whole numbers from 0 to 2^53, or -1 for none."

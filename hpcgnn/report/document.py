@@ -69,9 +69,8 @@ def build_report(store: Store) -> Report:
     notes = [f"{path.name} is damaged and was left out." for path in sorted(store.damaged)]
     asked = pl.concat(part.section.asked for part in parts)
     # A run counts once, whatever its roles. A study that has not ended has no run yet.
-    states = asked.filter(pl.col("run_id").is_first_distinct() | pl.col("run_id").is_null())[
-        "state"
-    ]
+    run_id = pl.col("run_id")
+    states = asked.filter(run_id.is_first_distinct() | run_id.is_null())["state"]
     if (states != "done").any():
         notes.append(
             f"This report is partial. Results asked for: {len(states):,}. "

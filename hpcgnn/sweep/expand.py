@@ -160,9 +160,8 @@ def _add_studies(work: Work, point: _Point, search: Search) -> None:
 
 def _try_plug_in(run: RunSpec, *, any_width: bool = False) -> None:
     if run.plug_in:
-        from hpcgnn.train.foreign_layers import (
-            try_layer,
-        )  # only a plug-in makes planning need torch
+        # Only a plug-in makes planning need torch.
+        from hpcgnn.train.foreign_layers import try_layer
 
         for width in {None} if any_width else set(run.settings.hidden):
             try_layer(run.model, run.settings.layer_args, width)

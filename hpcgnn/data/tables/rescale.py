@@ -14,9 +14,8 @@ def rescaled(values: np.ndarray) -> tuple[np.ndarray, str]:
         return values, "0 or 1"
     if 2 * is_set.sum() >= len(values):
         if _has_heavy_tails(values):
-            return _standardised(
-                ndtri(_quantiles(values))
-            ), "heavy-tailed, so ranked and standardised"
+            normal_scores = ndtri(_quantiles(values))
+            return _standardised(normal_scores), "heavy-tailed, so ranked and standardised"
         return _standardised(values), "standardised"
     sizes, how = np.abs(values[is_set]), "mostly 0, scaled"
     if _has_heavy_tails(sizes):
