@@ -285,7 +285,7 @@ def test_set_fixes_a_searched_setting():
 
 
 def test_best_runs_on_an_unseen_graph():
-    options = {"trials": 14, "epochs": 3, "objective": "macro_f1", "split": "stratified"}
+    options = {"trials": 20, "epochs": 3, "objective": "macro_f1", "split": "stratified"}
     ended = launch_here(
         Path(__file__).parents[2].joinpath("tuning/best.toml").read_text(),
         datasets=[TINY],
