@@ -2,7 +2,10 @@
 
 import inspect
 import json
+import sys
+import tempfile
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import torch
@@ -31,7 +34,21 @@ def make_layer(
             raise HpcgnnError(f"heads={heads} of {name} must divide the width {outputs}.")
         else:
             outputs //= heads
-    return layer(inputs, outputs, **arguments)
+    known = set(sys.modules)
+    try:
+        return layer(inputs, outputs, **arguments)
+    finally:
+        _remove_generated_sources(sys.modules.keys() - known)
+
+
+def _remove_generated_sources(modules: set[str]) -> None:
+    """PyG writes a module for each layer class into the temp folder, and never removes it."""
+    for name in modules:
+        if name.endswith(("_propagate", "_edge_updater")):
+            source = Path(sys.modules[name].__file__ or "")
+            if source.parent == Path(tempfile.gettempdir()):
+                for path in (source, Path(cache_from_source(source))):
+                    path.unlink(missing_ok=True)
 
 
 @cache

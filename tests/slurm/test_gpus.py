@@ -19,11 +19,17 @@ name = "small"
 models = ["gcn", "own:Conv"]
 seeds = [0, 1]
 """
+OWN_LAYER = """
+import torch
+class Conv(torch.nn.Linear):
+    def forward(self, x, edge_index):
+        return super().forward(x.index_add(0, edge_index[1], x[edge_index[0]]))
+"""
 
 
 def test_workers_span_nodes_on_their_own_gpus_while_small_runs_share_the_last(slurm):
     Path("grid.toml").write_text(GRID)
-    Path("own.py").write_text("from torch_geometric.nn import SGConv\nclass Conv(SGConv): ...")
+    Path("own.py").write_text(OWN_LAYER)
     log = Path("gpus.jsonl").absolute()
     fakes = {"PYTHONPATH": str(Path(__file__).parents[1] / "fake_gpus"), "FAKE_GPU_LOG": str(log)}
     size = ["--nodes=2", "--gres=gpu:2", "--cpus-per-task=4", "--mem=8000"]

@@ -18,7 +18,6 @@ from hpcgnn.train.partition import assign_owners
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.spec import ENCODERS, MODELS
 from hpcgnn.train.trainer import Trainer
-from tests.nn.parity import make_graph, random_edges
 
 BASE = Settings(hidden=(12, 16, 16), head_hidden=8, epochs=4, lr=1e-3, precision="fp32", threads=1)
 NOISY = {"dropout": 0.3, "input_dropout": 0.2, "feature_noise": 0.1, "label_noise": 0.2}
@@ -36,6 +35,8 @@ CASES = [
 def graph_for(name, workers):
     if name == "plain":
         return generate(Recipe(nodes=90, features=60, classes=3, density=0.1))
+    from tests.nn.parity import make_graph, random_edges  # workers need not load PyG
+
     graph = make_graph(90, random_edges(12, 30), directed=True, scale=30)
     owners = assign_owners(graph.adjacency, workers, max(BASE.hidden))
     degrees = graph.adjacency.sum(axis=0) + graph.adjacency.sum(axis=1)

@@ -163,3 +163,14 @@ def test_the_source_includes_a_partial_s_module_and_a_late_import(file, text):
         return PlugIn.find("mine.made:Conv").fingerprint
 
     assert fingerprint(1) == fingerprint(1) != fingerprint(20)
+
+
+def test_pyg_s_generated_modules_leave_no_file_behind(tmp_path, monkeypatch):
+    (temp := tmp_path / "temp").mkdir()
+    Path("tidy.py").write_text("from torch_geometric.nn import GATConv\nclass Conv(GATConv): ...")
+    importlib.invalidate_caches()
+    importlib.import_module("torch_geometric.nn")
+    monkeypatch.setattr("tempfile.tempdir", str(temp))
+    api.plan("demo", datasets=[TINY], models=["tidy:Conv"])
+    assert Path(sys.modules["tidy_Conv_propagate"].__file__).parent == temp
+    assert not list(temp.rglob("*.py*"))
