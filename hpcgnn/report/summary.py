@@ -26,15 +26,17 @@ def by_validation(section: Section, runs: pl.DataFrame | None = None) -> pl.Data
     """Each dataset's finished contenders, best first. No test score has a say in the order.
 
     Splits differ more than models do, so the models are judged on the seeds that all have.
+    A study's choice has the luckiest of many scores, so its ensemble never ranks below it.
     """
     done = (section.contenders if runs is None else runs).filter(state="done")
     is_shared = pl.len().over("dataset", "seed") == pl.col("model").n_unique().over("dataset")
-    score = pl.col(section.objective)
+    score, is_ensemble = pl.col(section.objective), pl.col("family").str.ends_with(ENSEMBLE)
+    of_study = score.max().over("dataset", "cell", "seed")
     return (
-        done.with_columns(is_shared=is_shared)
+        done.with_columns(pl.when(is_ensemble).then(of_study).otherwise(score), is_shared=is_shared)
         .group_by(*CELL, maintain_order=True)
         .agg(val_score=score.filter("is_shared").mean().fill_null(score.mean()).round(9))
-        .sort("dataset", "val_score", descending=[False, True], maintain_order=True)
+        .sort("dataset", -pl.col("val_score"), ~is_ensemble, maintain_order=True)
     )
 
 

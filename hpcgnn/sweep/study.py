@@ -1,7 +1,6 @@
 """Driving one study: what to train next, what came of it, and the conclusion."""
 
 from collections.abc import Container, Iterator
-from itertools import product
 
 from filelock import FileLock, Timeout
 
@@ -152,10 +151,14 @@ class Study:
         others = [other for other in self.record.conclusions if other.budget != self.budget]
         self.record.conclusions = [*others, conclusion]
         write_study(self._store, self.record)
-        needed = {
-            key for found in self.record.conclusions for key in (found.choice, *found.members)
-        }
-        for run_id, kind in product({trial.run_id for trial in complete} - needed, self._keep):
-            artifact_path(self._store, run_id, kind).unlink(missing_ok=True)
+        self._discard_artifacts({trial.run_id for trial in complete})
         self.close()
         return []
+
+    def _discard_artifacts(self, run_ids: set[str]) -> None:
+        """Only a choice is pictured, and only it and an ensemble's members predict."""
+        choices = {found.choice for found in self.record.conclusions}
+        members = {run_id for found in self.record.conclusions for run_id in found.members}
+        for kind in self._keep:
+            for run_id in run_ids - choices - (members if kind == "probabilities" else set()):
+                artifact_path(self._store, run_id, kind).unlink(missing_ok=True)

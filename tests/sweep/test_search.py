@@ -196,6 +196,8 @@ def test_the_ensemble_averages_the_top_trials_on_validation(small_graph):
     assert row["predictions"] == predictions.tolist()
     assert row["test_accuracy"] == np.mean(predictions[test] == small_graph.labels[test])
     assert len(list(Path("results/artifacts").glob("*probabilities*"))) == 3
+    pictured = [path.name for path in Path("results/artifacts").glob("*embeddings*")]
+    assert pictured == [f"{conclusion.choice}.embeddings.npz"]
 
 
 def test_lost_artifacts_and_rows_are_trained_again():
