@@ -9,7 +9,7 @@ import pytest
 from tests.slurm.cluster import needs_slurm
 from tests.slurm.conftest import science
 from tests.slurm.test_jobs import GRID, log_of
-from tests.support import launch_here, run_files, stored_runs, wait_for
+from tests.support import run_files, stored_runs, wait_for
 
 pytestmark = needs_slurm
 
@@ -35,16 +35,8 @@ class Sweep:
         (process,) = self.slurm.processes("launch --in-job")
         return process
 
-    def finish_here(self):
-        """The store is all that a stopped job leaves, so a launch anywhere can go on from it."""
-        assert launch_here(Path("grid.toml").read_text()).is_complete
-        return self._check_store()
-
     def check(self):
         assert self.slurm.ending(self.jobs[-1]) == "COMPLETED", log_of(self.jobs[-1])
-        return self._check_store()
-
-    def _check_store(self):
         assert science("results").equals(self._undisturbed)
         assert self._finished.items() <= run_files().items()
         logs = "".join(map(log_of, self.jobs))
@@ -95,7 +87,8 @@ def test_a_stopped_driver_is_followed_by_a_new_launch(sweep, slurm, stop):
     assert slurm.ending(job) == "FAILED"
     assert slurm.leftovers() == []
     assert len(run_files()) < 6
-    sweep.finish_here()
+    sweep.submit()
+    sweep.check()
 
 
 def test_scancel_ends_a_job_for_good(sweep, slurm):
