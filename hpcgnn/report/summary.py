@@ -8,6 +8,7 @@ from hpcgnn.report.collect import Section
 from hpcgnn.train.spec import ENSEMBLE
 
 CELL = ("dataset", "model", "family")
+_IS_ENSEMBLE = pl.col("family").str.ends_with(ENSEMBLE)
 
 
 def summarise(runs: pl.DataFrame, *measures: str, by: Sequence[str] = CELL) -> pl.DataFrame:
@@ -30,13 +31,14 @@ def by_validation(section: Section, runs: pl.DataFrame | None = None) -> pl.Data
     """
     done = (section.contenders if runs is None else runs).filter(state="done")
     is_shared = pl.len().over("dataset", "seed") == pl.col("model").n_unique().over("dataset")
-    score, is_ensemble = pl.col(section.objective), pl.col("family").str.ends_with(ENSEMBLE)
+    score = pl.col(section.objective)
     of_study = score.max().over("dataset", "cell", "seed")
+    ranked_by = pl.when(_IS_ENSEMBLE).then(of_study).otherwise(score)
     return (
-        done.with_columns(pl.when(is_ensemble).then(of_study).otherwise(score), is_shared=is_shared)
+        done.with_columns(ranked_by, is_shared=is_shared)
         .group_by(*CELL, maintain_order=True)
         .agg(val_score=score.filter("is_shared").mean().fill_null(score.mean()).round(9))
-        .sort("dataset", -pl.col("val_score"), ~is_ensemble, maintain_order=True)
+        .sort("dataset", -pl.col("val_score"), ~_IS_ENSEMBLE, maintain_order=True)
     )
 
 
@@ -50,5 +52,5 @@ def pictured(section: Section) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The finished runs of each dataset's best single model, and those of the one-layer GCN."""
     done = section.contenders.filter(state="done").sort("dataset", "seed")
     is_one_layer = pl.col("family") == "one-layer"
-    singles = done.filter(~is_one_layer & ~pl.col("family").str.ends_with(ENSEMBLE))
+    singles = done.filter(~is_one_layer & ~_IS_ENSEMBLE)
     return leaders(section, singles, 1), leaders(section, done.filter(is_one_layer), 1)
