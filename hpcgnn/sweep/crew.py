@@ -19,7 +19,8 @@ from hpcgnn.cluster.machine import Machine
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.workplace import Seat, Workplace
-from hpcgnn.sweep.signals import SECONDS_BETWEEN_REPORTS, reporting
+from hpcgnn.sweep.signals import SECONDS_BETWEEN_REPORTS
+from hpcgnn.sweep.worker import execute_here
 from hpcgnn.train.order import Order
 
 _SECONDS_FOR_LAST_WORDS = 1.0
@@ -37,12 +38,11 @@ class _Worker:
             if any(b.family == socket.AF_INET and b.address == address for b in bindings):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
-        from hpcgnn.execute import execute
 
         def publish(epoch: int) -> None:
             internal_kv._internal_kv_put(_epoch_key(place), str(epoch))
 
-        return execute(order, place, reporting(publish))
+        return execute_here(order, place, publish)
 
 
 def execute_together(

@@ -143,7 +143,9 @@ class _Reporter(tune.Callback):
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
         if job := self._sweep.jobs.pop(trial.trial_id, None):
-            error, where = trial.get_error(), " or ".join(sorted({m.name for m in job.seats}))
+            where = " or ".join(sorted({m.name for m in job.seats}))
             cause = f"the process or its node died on {where}, perhaps for lack of memory"
-            failure = Failure.record(self._sweep.store, job.order, "lost", cause, str(error))
+            # `trial.get_error()` looks for a copy that Tune has not made yet.
+            error = Path(trial.error_file).read_text() if trial.error_file else ""
+            failure = Failure.record(self._sweep.store, job.order, "lost", cause, error)
             self._sweep.schedule.end(job, failure)

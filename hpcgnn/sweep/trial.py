@@ -7,7 +7,7 @@ from ray import tune
 
 from hpcgnn.cluster.nodes import on_machine
 from hpcgnn.sweep.crew import execute_together
-from hpcgnn.sweep.signals import reporting
+from hpcgnn.sweep.worker import execute_here
 
 
 def trial_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -24,10 +24,8 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
     order, place, demand = config["order"], config["place"], config["demand"]
     if demand.workers > 1:
         return {"outcome": [execute_together(order, place, config["seats"], _report)]}
-    from hpcgnn.execute import execute  # only workers need torch
-
     place = replace(place, device="cuda:0" if demand.gpus else "cpu")
-    return {"outcome": [execute(order, place, reporting(_report))]}
+    return {"outcome": [execute_here(order, place, _report)]}
 
 
 def _report(epoch: int) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hpcgnn.store.failures import latest_failures
 from hpcgnn.store.layout import Store
 from hpcgnn.store.studies import read_studies
 from tests.support import (
@@ -59,6 +60,15 @@ def test_a_diverged_run_fails_the_launch_and_no_other_run():
     assert "2 done, 1 failed, 0 missing" in hpcgnn("status").stdout
 
 
+def test_a_worker_that_cannot_load_torch_says_so(tmp_path):
+    Path("broken").mkdir()
+    Path("broken/torch.py").write_text("raise OSError('libcudnn.so.9 is missing')")
+    options = [*LAUNCH, "--models", "gcn", "--seeds", "0"]
+    said = hpcgnn(*options, env={"PYTHONPATH": str(tmp_path / "broken")}, code=1).stderr
+    assert said.count("cannot load the training code. OSError: libcudnn.so.9 is missing") == 1
+    assert "memory" not in said
+
+
 @pytest.mark.parametrize(
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
@@ -91,6 +101,8 @@ def test_workers_are_reused_and_a_killed_one_is_replaced():
     wait_for(training_workers)[0].kill()
     wait_for(lambda: (training_workers(), len(run_files()) == 8)[1])
     assert "lost its worker" in finish(process).stderr
+    (failure,) = latest_failures(Store.at("results")).values()
+    assert "actor died" in failure.traceback
     assert stored_runs()["seed"].to_list() == list(range(8))
     assert len(workers) <= len(psutil.Process().cpu_affinity()) + 1
 
