@@ -24,6 +24,7 @@ def dry_run(planned: api.Launch, allocation: api.Allocation | None, address: str
     machines = allocation.machines() if allocation else None if address else [Machine.detect()]
     views.show_dry_run(planned, machines)
     if allocation:
+        _mention_default_cores(allocation)
         print(shlex.join(api.submission(planned, allocation)))
 
 
@@ -35,6 +36,7 @@ def here(planned: api.Launch, address: str | None, *, verbose: bool) -> None:
 
 
 def submit(planned: api.Launch, allocation: api.Allocation) -> None:
+    _mention_default_cores(allocation)
     with showing_progress(activity="submitting") as display:
         display.say(views.outlook(planned))
         job = api.submit(planned, allocation, on_event=display)
@@ -65,6 +67,15 @@ def in_job(planned: api.Launch, invite: Callable[[Invitation], None], *, verbose
         print("Time is running out. The runs in progress are saved, and the job is requeued.")
         raise typer.Exit(_REQUEUE)
     _end(turn.ended)
+
+
+def _mention_default_cores(allocation: api.Allocation) -> None:
+    if allocation.cpus is None and not allocation.extra:
+        print(
+            "Each run needs a core, on a GPU too. Without --cpus, a node gives the cluster's "
+            "default, often one.",
+            file=sys.stderr,
+        )
 
 
 def _end(ended: api.Launch) -> None:

@@ -39,6 +39,7 @@ def export_studies(
 ) -> None:
     """Write the searches as a database that optuna-dashboard opens."""
     from hpcgnn import api
+    from hpcgnn.cli.views import counted
 
-    count = api.export_studies(folder, to=to)
-    print(f"Exported {count} studies. To view: optuna-dashboard {shlex.quote(f'sqlite:///{to}')}")
+    count = counted(api.export_studies(folder, to=to), "study", "studies")
+    print(f"Exported {count}. To view: optuna-dashboard {shlex.quote(f'sqlite:///{to}')}")

@@ -19,6 +19,7 @@ from hpcgnn.report.table import Table
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.plans import Cell, Plan
+from hpcgnn.store.studies import StudyRecord
 from hpcgnn.sweep.placement import Placer
 from hpcgnn.train.cost import estimate
 from hpcgnn.train.settings import describe_settings
@@ -29,19 +30,22 @@ _MOST_REPORT_ROWS = 60
 _WIDTH_OFF_A_TERMINAL = 200
 
 
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count} {one if count == 1 else many or one + 's'}"
+
+
 def outlook(planned: Launch) -> str:
     work, parts = planned.work, []
     if work.runs:
         done, to_train = planned.tally.done, len(planned.to_train)
         diverged = len(work.runs) - done - to_train
         earlier = f"{diverged} diverged earlier, " if diverged else ""
-        parts.append(f"{len(work.runs)} runs, {done} done, {earlier}{to_train} to run")
+        parts.append(f"{counted(len(work.runs), 'run')}, {done} done, {earlier}{to_train} to run")
     if work.studies:
         total = sum(budget for _, budget in work.studies)
         spent = sum(planned.contents.trials_spent(*key) for key in work.studies)
-        parts.append(
-            f"{len(work.studies)} studies of {total} trials, {spent} done, {total - spent} to run"
-        )
+        size = f"{counted(len(work.studies), 'study', 'studies')} of {counted(total, 'trial')}"
+        parts.append(f"{size}, {spent} done, {total - spent} to run")
     return f"Grid {work.plan.grid}: {'; '.join(parts)}."
 
 
@@ -67,7 +71,7 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
     header = [*labels, "runs", "done", "to run", "GB", "TFLOP", "placed on"]
     notes = ["GB and TFLOP are estimates for a row's largest run, or for a typical trial."]
     if not machines:
-        notes.append("The placement is decided when the cluster's size is known.")
+        notes.append("With --address or --sbatch, the size and so the placement are not known yet.")
     elif machines[0].gpus and not machines[0].gpu_memory:
         notes.append("Set HPCGNN_GPU_GB to the GPUs' size to see which runs share or spread.")
     title = describe_settings(plan.settings)
@@ -91,11 +95,13 @@ def show_ending(ended: Launch) -> None:
     for study in ended.fruitless:
         print(f"No trial of {study} finished. Change the search's space or settings.")
     concluded = len(work.studies) - len(ended.to_search) - len(ended.fruitless)
-    parts = [f"{ended.tally.done} of {len(work.runs)} runs"] if work.runs else []
-    parts += [f"{concluded} of {len(work.studies)} studies"] if work.studies else []
+    runs, studies = counted(len(work.runs), "run"), counted(len(work.studies), "study", "studies")
+    parts = [f"{ended.tally.done} of {runs}"] if work.runs else []
+    parts += [f"{concluded} of {studies}"] if work.studies else []
+    verb = "is" if len(work.runs) + len(work.studies) == 1 else "are"
     folder = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     print(
-        f"{' and '.join(parts)} are in the store. "
+        f"{' and '.join(parts)} {verb} in the store. "
         f"For the tables: hpcgnn report {shlex.quote(str(folder))}"
     )
 
@@ -163,38 +169,45 @@ def show_datasets(datasets: dict[Dataset, bool]) -> None:
         ]
         for dataset, is_cached in datasets.items()
     ]
-    _show(Table(header=["name", "origin", "cached", *counts], rows=rows, label_columns=3))
+    header, notes = ["name", "origin", "cached", *counts], ["An undirected edge counts twice."]
+    _show(Table(header=header, rows=rows, label_columns=3, notes=notes))
 
 
 def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
     """Each study that has begun, at the largest budget asked of it."""
-    budgets: dict[str, int] = defaultdict(int)
-    for search in (search for plan in plans for search in plan.searches):
-        for study_id in search.study_ids:
-            budgets[study_id] = max(budgets[study_id], search.trials)
-    names, rows = Counter(study.name for study in contents.studies.values()), []
-    for study_id, budget in budgets.items():
-        if study := contents.studies.get(study_id):
-            trials, complete = study.trials[:budget], study.complete(budget)
-            conclusion = contents.conclusion(study_id, budget)
-            choice = next(
-                (t for t in complete if conclusion and t.run_id == conclusion.choice), None
+    searches = sorted((s for plan in plans for s in plan.searches), key=lambda s: s.trials)
+    asked = {study_id: search for search in searches for study_id in search.study_ids}
+    begun = {key: contents.studies[key] for key in asked if key in contents.studies}
+    names, rows, notes = Counter(study.name for study in begun.values()), [], {}
+    for study_id, study in begun.items():
+        name, search = study.name, asked[study_id]
+        if names[name] > 1:
+            name += f" [{search.tag}]"
+            models, fixed = (
+                ", ".join(study.space["models"]),
+                describe_settings(study.space["fixed"]),
             )
-            shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
-            rows.append(
-                [
-                    f"{study.name} [{study_id[:6]}]" if names[study.name] > 1 else study.name,
-                    f"{choice.model} {describe_settings(shape)}" if choice else "",
-                    f"{study.spent(budget)}/{budget}",
-                    str(sum(trial.state == "pruned" for trial in trials)),
-                    str(sum(trial.state in ("diverged", "lost", "memory") for trial in trials)),
-                    f"{complete[0].score:.1%}" if complete else "",
-                ]
-            )
+            notes[search.tag] = f"[{search.tag}] searches {models}{f' with {fixed}' * bool(fixed)}."
+        rows.append([name, *_standing(study, search.trials, contents)])
     header = ["study", "choice", "trials", "pruned", "failed", "best val"]
-    _show(Table(header=header, rows=rows, label_columns=2))
-    if len(rows) < len(budgets):
-        print(f"{len(budgets) - len(rows)} of {len(budgets)} studies have not begun.")
+    _show(Table(header=header, rows=rows, label_columns=2, notes=list(notes.values())))
+    if len(begun) < len(asked):
+        print(f"Not begun: {len(asked) - len(begun)} of {counted(len(asked), 'study', 'studies')}.")
+
+
+def _standing(study: StudyRecord, budget: int, contents: Contents) -> list[str]:
+    trials, complete = study.trials[:budget], study.complete(budget)
+    conclusion = contents.conclusion(study.study_id, budget)
+    choice = next((t for t in complete if conclusion and t.run_id == conclusion.choice), None)
+    shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
+    measure = " macro F1" * (study.space["fixed"].get("objective") == "macro_f1")
+    return [
+        f"{choice.model} {describe_settings(shape)}" if choice else "",
+        f"{study.spent(budget)}/{budget}",
+        str(sum(trial.state == "pruned" for trial in trials)),
+        str(sum(trial.state in ("diverged", "lost", "memory") for trial in trials)),
+        f"{complete[0].score:.1%}{measure}" if complete else "",
+    ]
 
 
 def _show(table: Table, most_rows: int | None = None) -> None:

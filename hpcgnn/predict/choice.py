@@ -62,10 +62,11 @@ def choose(store: Store, dataset: Dataset, seed: int | None = None) -> Choice:
             scores = {name: row[name] for name in ("val_accuracy", "test_accuracy")}
             return Choice(members=list(filter(None, members)), **scores)
     of_seed = "" if seed is None else f" and seed {seed}"
+    options = ["--datasets", dataset.name, *["--seeds", str(seed)] * (seed is not None)]
     raise HpcgnnError(
         f"{store.root} holds no run without noise for the present data of {dataset.name}{of_seed}"
         f"{', whose layer is as it was' * bool(len(ranked))}. "
-        f"Start with: hpcgnn launch --grid best --datasets {shlex.quote(dataset.name)}"
+        f"Start with: hpcgnn launch --grid best {shlex.join([*options, '--out', str(store.root)])}"
     )
 
 

@@ -131,7 +131,7 @@ def _asked(
     place = (cell.experiment, cell.dataset, plan.datasets[cell.dataset].fingerprint)
     if isinstance(cell, SearchCell):
         role = "main" if cell.model == ACROSS_MODELS else "search"
-        text, key = describe_settings(changes), f"{cell.trials} trials, {cell.config_id[:6]}"
+        text, key = describe_settings(changes), f"{cell.trials} trials, {cell.tag}"
         for seed, study_id in zip(cell.seeds, cell.study_ids, strict=True):
             found = contents.conclusion(study_id, cell.trials)
             choice, ensemble = (found.choice, found.ensemble) if found else (None, None)

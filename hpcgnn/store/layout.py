@@ -52,8 +52,10 @@ class Store:
     def write_record(
         self, folder: str, name: str, content: dict[str, Any], *, replace: bool = True
     ) -> None:
-        with self.writing(self.root / folder / f"{name}.json", replace=replace) as file:
+        path = self.root / folder / f"{name}.json"
+        with self.writing(path, replace=replace) as file:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | content).encode())
+        self.damaged.discard(path)
 
     def read_records(
         self, folder: str, parse: Callable[..., Record], name: str = "*"

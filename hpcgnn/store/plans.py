@@ -38,6 +38,11 @@ class SearchCell(_OverSeeds):
     has_ensemble: bool
     study_ids: list[str]
 
+    @property
+    def tag(self) -> str:
+        """What tells it from other searches of the same name."""
+        return self.config_id[:6]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
@@ -73,9 +78,11 @@ class Plan:
 
 
 def write_plan(store: Store, plan: Plan) -> None:
-    """Launching the same grid again keeps one file."""
+    """Launching the same grid again changes nothing."""
     content = asdict(plan)
-    store.write_record("plans", stable_hash(content | {"launched": None}), content)
+    name = stable_hash(content | {"launched": None})
+    if not any(store.read_records("plans", Plan.from_json, name)):
+        store.write_record("plans", name, content)
 
 
 def read_plans(store: Store) -> list[Plan]:

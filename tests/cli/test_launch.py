@@ -44,7 +44,9 @@ def test_train_and_launch_give_the_same_numbers_and_share_a_store():
     first, *lines = launched.stderr.splitlines()
     assert first == "Grid paper: 4 runs, 1 done, 3 to run."
     assert [line[:4] for line in lines] == ["[1/3", "[2/3", "[3/3"]
+    plans = {path: path.read_text() for path in Path("results/plans").iterdir()}
     assert "0 to run" in hpcgnn(*options).stderr
+    assert plans == {path: path.read_text() for path in Path("results/plans").iterdir()}
     assert "4 done, 0 failed, 0 missing" in hpcgnn("status").stdout
 
 
@@ -149,7 +151,7 @@ def test_a_killed_search_ends_with_exactly_its_budget():
     early, files = trials(), run_files()
     assert f" {len(early)}/8 " in hpcgnn("status").stdout
     assert len(early) < 8
-    assert "1 of 1 studies are in the store" in hpcgnn(*launch).stdout
+    assert "1 of 1 study is in the store" in hpcgnn(*launch).stdout
     assert (len(trials()), trials()[: len(early)]) == (8, early)
     assert "12 trials, 8 done, 4 to run" in hpcgnn(*launch, "--set", "trials=12").stderr
     assert len(trials()) == 12

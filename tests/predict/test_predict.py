@@ -85,6 +85,8 @@ def test_without_an_ensemble_the_best_clean_run_is_trained_again_up_to_its_best_
     assert [settings.epochs for settings in fits] == [best["best_epoch"]]
     assert api.Predictor("shop", seed=1).choice.members[0].run.settings.lr == 1e-9
     assert len(stored_runs()) == 4
+    with pytest.raises(HpcgnnError, match=r"--datasets shop --seeds 3 --out \S+/results$"):
+        api.Predictor("shop", seed=3)
 
 
 def test_results_of_earlier_data_under_the_same_name_are_not_used():

@@ -127,3 +127,11 @@ def test_a_newer_store_is_refused_and_left_alone():
     with pytest.raises(HpcgnnError, match="newer hpcgnn"):
         train()
     assert path.exists()
+
+
+def test_a_damaged_plan_is_written_again():
+    api.train(TINY, "gcn", settings=BRIEF)
+    (plan,) = Path("results/plans").iterdir()
+    plan.write_text("{")
+    api.train(TINY, "gcn", settings=BRIEF)
+    assert len(api.status().plans) == 1

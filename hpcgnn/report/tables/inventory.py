@@ -29,7 +29,7 @@ def datasets(section: Section) -> Iterator[Table]:
     shown = cells.drop("fingerprint")
     yield Table(
         name="one-layer-table2-datasets",
-        title="One-layer GCN, Table 2. The datasets",
+        title="One-layer GCN, Table 2. " * bool(theirs) + "The datasets",
         header=[name.replace("_", " ") for name in shown.columns],
         rows=[
             [name, origin, *(ABSENT if count is None else f"{count:,}" for count in counts)]

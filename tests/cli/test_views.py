@@ -1,0 +1,18 @@
+import re
+
+from hpcgnn import api
+from hpcgnn.cli import views
+from tests.support import launch_here
+from tests.sweep.test_search import SEARCH
+
+
+def test_status_and_the_report_tell_searches_apart_by_the_same_tags(capsys):
+    for models in (["gcn"], ["gcn", "sage"]):
+        launch_here(SEARCH, models=models, settings={"trials": 2, "objective": "macro_f1"})
+    views.show_status(api.status())
+    shown = capsys.readouterr().out
+    meanings = dict(re.findall(r"\[(\w+)\] searches (.+) with", shown))
+    assert sorted(meanings.values()) == ["gcn", "gcn, sage"]
+    assert shown.count("% macro F1") == 2
+    labels = api.tables().frames["table1-accuracy"]["model"]
+    assert {label[-7:-1] for label in labels} == meanings.keys()
