@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import typer
 
 from benchmarks.cases import Case
 from benchmarks.commands import seconds_of
@@ -62,4 +63,4 @@ def _walk_through(graph: Graph, flipped_share: float, folder: Path) -> list[floa
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

@@ -3,6 +3,7 @@
 import os
 import re
 import resource
+import signal
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -57,8 +58,13 @@ def time_side(case: Case, side: str, precision: str, threads: int) -> Timing | N
 
 def in_new_process(function: Callable[..., Answer], *arguments: Any) -> Answer:
     """Nothing inherits another's allocator state or peak memory."""
-    with ProcessPoolExecutor(1, PROCESSES) as pool:
+    with new_processes(1) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def new_processes(count: int) -> ProcessPoolExecutor:
+    """Ctrl-C ends them outright, since the compiler can swallow a KeyboardInterrupt."""
+    return ProcessPoolExecutor(count, PROCESSES, signal.signal, (signal.SIGINT, signal.SIG_DFL))
 
 
 def gigabytes(field: str, table: str = "self/status") -> float:

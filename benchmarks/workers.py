@@ -4,7 +4,6 @@ import ctypes
 import os
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from benchmarks.cases import Case
 from benchmarks.markdown import header, row
-from benchmarks.timing import PROCESSES, gigabytes
+from benchmarks.timing import gigabytes, new_processes
 from hpcgnn.nn.team import Team, joined
 from hpcgnn.train.hardware import tuned_process
 from hpcgnn.train.trainer import Trainer
@@ -42,7 +41,7 @@ def divided() -> None:
     for workers in (1, 2, 8):
         with (
             tempfile.TemporaryDirectory() as folder,
-            ProcessPoolExecutor(workers, PROCESSES) as pool,
+            new_processes(workers) as pool,
         ):
             meeting = Path(folder, "meeting")
             ranks = [pool.submit(_measure, rank, workers, meeting) for rank in range(workers)]
