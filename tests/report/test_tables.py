@@ -105,6 +105,12 @@ def test_gains_are_paired_by_seed(partial):
     assert cell(gains, "cora", "only MLP", "published", column="tag") == "+12.0"
 
 
+def test_an_ablation_is_shown_without_its_main_model():
+    specs = fill(STUDY, skip=lambda spec: spec.settings.head == "mlp")
+    shown = cell(table(api.tables(), "ablations"), "gcn (head=none)", column="cora")
+    assert shown == f"{spread(scores(specs, 'cora', 'gcn', head='none'))} (4)"
+
+
 def test_pairs_get_the_corrected_test_and_holm_s_correction(partial):
     specs, report = partial
     frame = report.frames["paired-tests"]

@@ -14,6 +14,7 @@ def make_tables(section: Section, contents: Contents, pairs: pl.DataFrame) -> li
     tables = [
         *scores.accuracy(section),
         *comparisons.gains(section),
+        *scores.ablations(section),
         *scores.metrics(section),
         *beside_papers.earlier_methods(section),
         *inventory.datasets(section),

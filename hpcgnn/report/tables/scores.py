@@ -49,6 +49,21 @@ def accuracy(section: Section) -> Iterator[Table]:
     )
 
 
+def ablations(section: Section) -> Iterator[Table]:
+    cells = summarise(section.of_role("ablation"), "test_accuracy")
+    datasets, rows = pivot(
+        cells, ["model"], "dataset", lambda cell: with_seeds(score(cell, "test_accuracy"), cell)
+    )
+    yield Table(
+        name="ablations",
+        title="Test accuracy of the ablations, in percent",
+        header=["model", *datasets],
+        rows=rows,
+        notes=["Mean ± sample standard deviation, with the number of seeds in brackets."],
+        frame=cells,
+    )
+
+
 def metrics(section: Section) -> Iterator[Table]:
     runs = section.contenders.filter(state="done")
     cells = summarise(runs, *_METRICS, "train_seconds")
