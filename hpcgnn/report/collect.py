@@ -154,7 +154,10 @@ def _asked(
     for role, level, shown_apart in roles:
         shown = {name: value for name, value in changes.items() if name not in shown_apart}
         departures = {k: v for k, v in shown.items() if written(v) != written(otherwise[k])}
-        texts = (describe_settings(shown), describe_settings(departures))
+        # A noise experiment's clean run is no variant of a model unless its settings differ.
+        is_level_zero = cell.role == "noise" and level is None
+        named = departures if is_level_zero else shown
+        texts = (describe_settings(named), describe_settings(departures))
         for seed, run_id in zip(cell.seeds, cell.run_ids, strict=True):
             yield _Asked(role, *place, cell.model, *texts, level, cell.config_id, seed, run_id)
 

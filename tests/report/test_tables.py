@@ -111,6 +111,21 @@ def test_an_ablation_is_shown_without_its_main_model():
     assert shown == f"{spread(scores(specs, 'cora', 'gcn', head='none'))} (4)"
 
 
+def test_a_noise_experiment_s_clean_run_is_the_paper_s_model_where_its_settings_are():
+    fill("""
+        datasets = ["cora"]
+        models = ["sage", "gcn"]
+        [[experiments]]
+        name = "noise at class C"
+        settings = { hidden = [550, 550, 550], head_hidden = 700 }
+        vary = { label_noise = [0, 0.4] }
+    """)
+    frames = api.tables().frames
+    models = frames["table1-accuracy"]["model"].to_list()
+    assert models == ["sage (hidden=[550,550,550] head_hidden=700)", "gcn"]
+    assert frames["measured-and-published"]["model"].to_list() == ["gcn"]
+
+
 def test_pairs_get_the_corrected_test_and_holm_s_correction(partial):
     specs, report = partial
     frame = report.frames["paired-tests"]
