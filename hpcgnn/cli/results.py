@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from hpcgnn.cli.options import DEFAULT_STORE, Folder
+from hpcgnn.words import counted
 
 
 def status(folder: Folder = DEFAULT_STORE) -> None:
@@ -39,7 +40,6 @@ def export_studies(
 ) -> None:
     """Write the searches as a database that optuna-dashboard opens."""
     from hpcgnn import api
-    from hpcgnn.cli.views import counted
 
     count = counted(api.export_studies(folder, to=to), "study", "studies")
     print(f"Exported {count}. To view: optuna-dashboard {shlex.quote(f'sqlite:///{to}')}")

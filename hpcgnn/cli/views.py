@@ -24,14 +24,11 @@ from hpcgnn.sweep.placement import Placer
 from hpcgnn.train.cost import estimate
 from hpcgnn.train.settings import describe_settings
 from hpcgnn.train.spec import RunSpec
+from hpcgnn.words import counted
 
 _MOST_FAILURES_SHOWN = 20
 _MOST_REPORT_ROWS = 60
 _WIDTH_OFF_A_TERMINAL = 200
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count} {one if count == 1 else many or one + 's'}"
 
 
 def outlook(planned: Launch) -> str:
@@ -183,10 +180,8 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
         name, search = study.name, asked[study_id]
         if names[name] > 1:
             name += f" [{search.tag}]"
-            models, fixed = (
-                ", ".join(study.space["models"]),
-                describe_settings(study.space["fixed"]),
-            )
+            models = ", ".join(study.space["models"])
+            fixed = describe_settings(study.space["fixed"])
             notes[search.tag] = f"[{search.tag}] searches {models}{f' with {fixed}' * bool(fixed)}."
         rows.append([name, *_standing(study, search.trials, contents)])
     header = ["study", "choice", "trials", "pruned", "failed", "best val"]

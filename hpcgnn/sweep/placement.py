@@ -9,6 +9,7 @@ from hpcgnn.cluster.machine import RUNS_A_GPU, Machine
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.train.cost import Cost, estimate, graph_bytes
 from hpcgnn.train.spec import RunSpec
+from hpcgnn.words import counted
 
 _WORKER_BYTES = 600 << 20
 _RAY_BYTES = 1 << 30
@@ -31,9 +32,8 @@ class Demand(NamedTuple):
 
     def __str__(self) -> str:
         if self.gpus:
-            whole = f"{self.workers} GPU" + "s" * (self.workers > 1)
-            return whole if self.gpus == 1 else f"1/{RUNS_A_GPU} GPU"
-        cores = f"{self.threads} core" + "s" * (self.threads > 1)
+            return counted(self.workers, "GPU") if self.gpus == 1 else f"1/{RUNS_A_GPU} GPU"
+        cores = counted(self.threads, "core")
         return cores if self.workers == 1 else f"{self.workers} × {cores}"
 
 
