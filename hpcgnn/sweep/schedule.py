@@ -10,7 +10,7 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.sweep.events import Ended, Notice, OnEvent, Progress, Running
 from hpcgnn.sweep.placement import Demand, Placer, find_seats, has_a_seat
-from hpcgnn.train.cost import estimate
+from hpcgnn.train.cost import likely_epochs, likely_work
 from hpcgnn.train.order import Order, Suspended
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Schedule:
         self._waiting = sorted(map(self._job, orders), key=lambda job: -job.work)
         self._running: list[Job] = []
         # A study's trials are not known yet, so each counts as a typical one.
-        typical = {study: estimate(study.spec.typical_run).work for study in studies}
+        typical = {study: likely_work(study.spec.typical_run) for study in studies}
         self._studies = dict(sorted(typical.items(), key=lambda item: -item[1]))
         self._runs_left, self._work_left = len(orders), sum(j.work for j in self._waiting)
         self._total, self._total_work = self._left()
@@ -123,7 +123,7 @@ class Schedule:
 
     def _job(self, order: Order, study: "Study | None" = None, attempt: int = 1) -> Job:
         demand = self._placer.demand(order.spec, is_last_try=attempt == ATTEMPTS)
-        return Job(order, estimate(order.spec).work, demand, study, attempt)
+        return Job(order, likely_work(order.spec), demand, study, attempt)
 
     def _from_a_study(self) -> list[Job]:
         """One new trial, unless an earlier one still waits for room."""
@@ -153,9 +153,9 @@ class Schedule:
         runs_left, work_left = self._left()
         running = []
         for job in self._running:
-            epochs = job.order.spec.settings.epochs
-            running.append(Running(str(job.order), job.epoch, epochs))
+            settings = job.order.spec.settings
+            running.append(Running(str(job.order), job.epoch, settings.epochs))
             work = self._studies[job.study] if job.study else job.work
-            work_left -= work * job.epoch / epochs
+            work_left -= work * job.epoch / likely_epochs(settings, job.epoch)
         fraction = min(1 - work_left / self._total_work, 1) if self._total_work else 0
         self._on_event(Progress(self._total - runs_left, self._total, fraction, running))

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hpcgnn.data.info import GraphSize
+from hpcgnn.train.settings import Settings
 from hpcgnn.train.spec import RunSpec, layer_widths, settings_in_use
 
 # A sparse product's multiply-add takes about as long as this many of a dense one.
@@ -89,6 +90,17 @@ def estimate(spec: RunSpec) -> Cost:
         work, memory = _SECOND_PASS * (work + _MESSAGE_PENALTY * messages), memory + 4 * messages
     undivided = parameters * _BYTES_A_PARAMETER + 2 * max(widths[1:], default=0) * channel_bytes
     return Cost(work * settings.epochs, int(memory), parameters, input_memory, undivided)
+
+
+def likely_epochs(settings: Settings, done: int = 0) -> int:
+    """Early stopping typically ends a run after twice its patience."""
+    if not settings.patience:
+        return settings.epochs
+    return min(settings.epochs, max(done, settings.patience) + settings.patience)
+
+
+def likely_work(spec: RunSpec) -> float:
+    return estimate(spec).work * likely_epochs(spec.settings) / spec.settings.epochs
 
 
 def graph_bytes(size: GraphSize) -> int:

@@ -18,9 +18,9 @@ GB = 1 << 30
 DONE = Summary(0.5, 0.5, 1, 1.0)
 
 
-def schedule_of(runs, machine, on_event=ignore):
+def schedule_of(runs, machine, on_event=ignore, **settings):
     specs = [
-        RunSpec.of(CATALOGUE[dataset].dataset, model, seed, {})
+        RunSpec.of(CATALOGUE[dataset].dataset, model, seed, settings)
         for seed, (dataset, model) in enumerate(runs)
     ]
     machines = machine if isinstance(machine, list) else [machine]
@@ -64,6 +64,23 @@ def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
     fractions = [event.fraction for event in events if isinstance(event, Progress)]
     assert fractions == sorted(fractions)
     assert fractions[-1] == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "epoch", "fraction"),
+    [
+        ({}, 100, 0.05),
+        ({"patience": 100}, 100, 0.5),
+        ({"patience": 100}, 900, 0.9),
+        ({"patience": 100}, 2000, 1),
+        ({"patience": 100, "epochs": 50}, 25, 0.5),
+    ],
+)
+def test_progress_allows_for_early_stopping(settings, epoch, fraction):
+    events = []
+    schedule = schedule_of([("cora", "gcn")], Machine(cpus=1, memory=GB), events.append, **settings)
+    schedule.advance(schedule.take(), epoch)
+    assert events[-1].fraction == pytest.approx(fraction)
 
 
 def test_a_small_run_fills_the_room_that_a_second_large_one_cannot():
