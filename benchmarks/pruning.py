@@ -6,8 +6,8 @@ from pathlib import Path
 import typer
 
 from hpcgnn import api
+from hpcgnn.plan.grid import load_grid
 from hpcgnn.store.runs import read_runs
-from hpcgnn.sweep.grid import load_grid
 
 
 def main(out: Path, grid_file: Path = Path(__file__).parent / "grids/pruning.toml") -> None:

@@ -9,9 +9,9 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
 from hpcgnn.data.graph import Graph, as_dense
-from hpcgnn.data.splits import random_split
+from hpcgnn.task.splits import random_split
+from hpcgnn.task.task import make_features
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.task import make_features
 
 
 def stock_layer(model: str, inputs: int, outputs: int, settings: Settings) -> nn.Module:

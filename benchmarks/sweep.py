@@ -13,7 +13,7 @@ from benchmarks.commands import seconds_of
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.starts import Local
 from hpcgnn.cluster.supervisor import Send, run_with_ray
-from hpcgnn.train.spec import ENCODERS
+from hpcgnn.plan.spec import ENCODERS
 
 _DATASETS, _EPOCHS = ("amazon-photo", "cora", "citeseer"), 5
 _CLASS_C = ["--set=hidden=[550,550,550]", "--set=head_hidden=700"]

@@ -11,18 +11,16 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 
 from benchmarks.cases import Case
 from benchmarks.stock import StockTrainer
 from benchmarks.tuned import TunedTrainer
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train.hardware import default_device, is_out_of_memory, tuned_process
 from hpcgnn.train.trainer import Trainer
-
-Answer = TypeVar("Answer")
 
 _SECONDS_A_CASE, _LONG_EPOCH = 1.5, 5.0
 
@@ -56,7 +54,7 @@ def time_side(case: Case, side: str, precision: str, threads: int) -> Timing | N
         return None
 
 
-def in_new_process(function: Callable[..., Answer], *arguments: Any) -> Answer:
+def in_new_process[Answer](function: Callable[..., Answer], *arguments: Any) -> Answer:
     """Nothing inherits another's allocator state or peak memory."""
     with new_processes(1) as pool:
         return pool.submit(function, *arguments).result()
@@ -86,7 +84,7 @@ def _time_side(case: Case, side: str, precision: str, threads: int) -> Timing | 
         # An expert tunes the allocator too.
         with nullcontext() if side == "stock" else tuned_process(threads):
             if side == "ours":
-                trainer: Trainer | StockTrainer = Trainer(*problem, Team(device))
+                trainer: Trainer | StockTrainer = Trainer(*problem, ProcessGroup(device))
             elif side == "stock":
                 trainer = StockTrainer(*problem, device)
             else:

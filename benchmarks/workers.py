@@ -1,4 +1,4 @@
-"""One run on one and on two one-thread workers, and the traffic of larger teams."""
+"""One run on one and on two one-thread workers, and the traffic of larger groups."""
 
 import ctypes
 import os
@@ -12,7 +12,7 @@ from torch import Tensor
 from benchmarks.cases import Case
 from benchmarks.markdown import header, row
 from benchmarks.timing import gigabytes, new_processes
-from hpcgnn.nn.team import Team, joined
+from hpcgnn.kernels.process_group import ProcessGroup, joined
 from hpcgnn.train.hardware import tuned_process
 from hpcgnn.train.trainer import Trainer
 
@@ -22,7 +22,7 @@ _M_MMAP_THRESHOLD = -3
 
 
 @dataclass(frozen=True)
-class _MeteredTeam(Team):
+class _MeteredGroup(ProcessGroup):
     traffic: dict[str, int] = field(default_factory=lambda: {"rows": 0, "sums": 0})
 
     def swap(self, sent: Tensor, to_each: list[int], received: Tensor, of_each: list[int]) -> None:
@@ -43,8 +43,8 @@ def divided() -> None:
             tempfile.TemporaryDirectory() as folder,
             new_processes(workers) as pool,
         ):
-            meeting = Path(folder, "meeting")
-            ranks = [pool.submit(_measure, rank, workers, meeting) for rank in range(workers)]
+            rendezvous = Path(folder, "rendezvous")
+            ranks = [pool.submit(_measure, rank, workers, rendezvous) for rank in range(workers)]
             milliseconds, *megabytes = map(
                 max, zip(*(rank.result() for rank in ranks), strict=True)
             )
@@ -52,12 +52,12 @@ def divided() -> None:
         row(str(workers), milliseconds if has_cores else "too few cores", *megabytes)
 
 
-def _measure(rank: int, workers: int, meeting: Path) -> list[float]:
+def _measure(rank: int, workers: int, rendezvous: Path) -> list[float]:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    team = _MeteredTeam(rank=rank, size=workers)
-    with joined(team, meeting):
+    group = _MeteredGroup(rank=rank, size=workers)
+    with joined(group, rendezvous):
         with tuned_process(1):  # at its end it hands back what was freed, where epochs could hide
-            trainer = Trainer(_CASE.graph(), _CASE.model, _CASE.settings(), 0, team)
+            trainer = Trainer(_CASE.graph(), _CASE.model, _CASE.settings(), 0, group)
         # An epoch's tensors at their peak, gradients included: each large one is mapped on its own.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 17)
         Path("/proc/self/clear_refs").write_text("5")
@@ -67,9 +67,9 @@ def _measure(rank: int, workers: int, meeting: Path) -> list[float]:
         peaks = [gigabytes("VmHWM")]
         with tuned_process(1):
             for _ in range(_EPOCHS):
-                team.traffic.update(rows=0, sums=0)
+                group.traffic.update(rows=0, sums=0)
                 started = time.perf_counter()
                 trainer.epoch()
                 seconds.append(time.perf_counter() - started)
     added = ((peak - set_up) * 1e3 for peak in (*peaks, gigabytes("VmHWM")))
-    return [min(seconds[1:]) * 1e3, *added, *(count / 1e6 for count in team.traffic.values())]
+    return [min(seconds[1:]) * 1e3, *added, *(count / 1e6 for count in group.traffic.values())]

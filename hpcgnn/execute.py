@@ -10,15 +10,15 @@ import torch
 
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.nn.team import PeerLost, Team, joined
+from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
+from hpcgnn.plan.job import Order, Pruned, Suspended, rises
 from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
+from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
 from hpcgnn.store.schema import read_summary, write_run
-from hpcgnn.store.workplace import Workplace
 from hpcgnn.train.hardware import is_out_of_memory
 from hpcgnn.train.loop import Training, fit
-from hpcgnn.train.order import Order, Pruned, Suspended, rises
 from hpcgnn.train.plug_ins import described
 from hpcgnn.train.result import Diverged, Summary
 
@@ -33,15 +33,15 @@ class _Halt(Exception):
         self.outcome = outcome
 
 
-def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
+def execute(order: Order, place: JobEnvironment, on_epoch: OnEpoch) -> Outcome:
     """Train the run, from its saved state if it has one, and store its row or why there is none."""
     store = place.store
     outcome: Outcome
     try:
-        with _team(order, place) as team:
+        with _group(order, place) as group:
             stored = _already_stored(order, store)
-            is_stored = team.total(stored is not None) == team.size
-            outcome = stored if stored and is_stored else _train(order, place, team, on_epoch)
+            is_stored = group.total(stored is not None) == group.size
+            outcome = stored if stored and is_stored else _train(order, place, group, on_epoch)
     except PeerLost:
         raise
     except _Halt as halt:
@@ -58,11 +58,14 @@ def execute(order: Order, place: Workplace, on_epoch: OnEpoch) -> Outcome:
     return outcome
 
 
-def _team(order: Order, place: Workplace) -> AbstractContextManager[Team]:
+def _group(order: Order, place: JobEnvironment) -> AbstractContextManager[ProcessGroup]:
     device = torch.device(place.device)
-    if place.seat is None:
-        return nullcontext(Team(device))
-    return joined(Team(device, place.seat.rank, order.spec.settings.workers), place.seat.meeting)
+    if place.rendezvous is None:
+        return nullcontext(ProcessGroup(device))
+    return joined(
+        ProcessGroup(device, place.rendezvous.rank, order.spec.settings.workers),
+        place.rendezvous.path,
+    )
 
 
 def _already_stored(order: Order, store: Store) -> Summary | None:
@@ -73,38 +76,38 @@ def _already_stored(order: Order, store: Store) -> Summary | None:
     return None
 
 
-def _train(order: Order, place: Workplace, team: Team, on_epoch: OnEpoch) -> Summary:
+def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: OnEpoch) -> Summary:
     """All workers hold the same state and result, and the leader writes them."""
-    spec, store, bar = order.spec, place.store, dict(order.bar)
+    spec, store, thresholds = order.spec, place.store, dict(order.thresholds)
     last_save = time.monotonic()
     if spec.plug_in:
         spec.plug_in.check_unchanged()
 
     def between_epochs(training: Training) -> None:
         nonlocal last_save
-        if training.epoch in bar and training.best_score < bar[training.epoch]:
+        if training.epoch in thresholds and training.best_score < thresholds[training.epoch]:
             raise _Halt(Pruned(rises(training.scores), training.epoch, training.seconds))
-        if team.total(team.is_leader and bool(on_epoch(training.epoch))):
-            if team.is_leader:
+        if group.total(group.is_main and bool(on_epoch(training.epoch))):
+            if group.is_main:
                 write_artifact(store, spec.run_id, "state", training.state())
             raise _Halt(Suspended(training.epoch))
-        if team.is_leader and time.monotonic() - last_save >= place.seconds_between_saves:
+        if group.is_main and time.monotonic() - last_save >= place.seconds_between_saves:
             with suppress(HpcgnnError):  # a disk too full for the state may still hold the row
                 write_artifact(store, spec.run_id, "state", training.state())
             last_save = time.monotonic()
 
     result = fit(
-        (_load_once if team.size == 1 else DataCache.load)(place.data, spec.dataset),
+        (_load_once if group.size == 1 else DataCache.load)(place.data, spec.dataset),
         spec.model,
         spec.settings,
         spec.seed,
-        team=team,
+        group=group,
         rerun=spec.rerun,
         keep=order.keep,
         state=read_artifact(store, spec.run_id, "state"),
         between_epochs=between_epochs,
     )
-    if not team.is_leader:
+    if not group.is_main:
         return result.summary
     try:
         for kind, arrays in result.artifacts.items():

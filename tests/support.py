@@ -18,7 +18,7 @@ import pytest
 
 from hpcgnn import api
 from hpcgnn.api.training import carry_out
-from hpcgnn.sweep.events import ignore
+from hpcgnn.cluster.events import ignore
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
 BRIEF = {"hidden": [8, 8], "head_hidden": 8, "epochs": 5, "lr": 0.01}

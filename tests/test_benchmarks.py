@@ -9,8 +9,8 @@ import torch
 
 from benchmarks import tuned
 from benchmarks.stock import StockTrainer
+from hpcgnn.plan.spec import ENCODERS
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import ENCODERS
 from tests.nn.parity import GRAPHS
 
 

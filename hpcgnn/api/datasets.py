@@ -8,6 +8,7 @@ from zipfile import is_zipfile
 
 import polars as pl
 
+from hpcgnn.cluster.events import Downloading, Notice, OnEvent, ignore
 from hpcgnn.data.cache import DataCache, check_name
 from hpcgnn.data.imported import Imported
 from hpcgnn.data.info import Dataset
@@ -17,7 +18,6 @@ from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.read import read_tables
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
-from hpcgnn.sweep.events import Downloading, Notice, OnEvent, ignore
 
 TableSource = Path | str | pl.DataFrame
 

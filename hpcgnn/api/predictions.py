@@ -8,21 +8,21 @@ import numpy as np
 import polars as pl
 
 from hpcgnn.api.datasets import fetch_datasets
+from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import UNLABELLED
-from hpcgnn.data.splits import FOLDS, fold_split
 from hpcgnn.files import user_path
+from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.spec import Rerun, settings_in_use
 from hpcgnn.predict.choice import Choice, choose
 from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.predict.files import write_table, write_weights
 from hpcgnn.predict.outputs import Arrays, Outputs, rerun
+from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
-from hpcgnn.store.workplace import Workplace
-from hpcgnn.sweep.events import Notice, OnEvent, ignore
-from hpcgnn.train.order import Artifact, Order
+from hpcgnn.task.splits import FOLDS, fold_split
+from hpcgnn.task.task import make_task
 from hpcgnn.train.settings import science
-from hpcgnn.train.spec import Rerun, settings_in_use
-from hpcgnn.train.task import make_task
 
 _MEMBERS_OF_A_FOLD = 3
 
@@ -47,7 +47,7 @@ class Predictor:
             fetch_datasets([dataset], on_event=on_event)
         self._graph, self._best = self._data.load(self._dataset), self.choice.members[0]
         self._labels: Rerun = "all" if refit else "split"
-        self._outputs = Outputs(Workplace(store, self._data), on_event)
+        self._outputs = Outputs(JobEnvironment(store, self._data), on_event)
 
     def predictions(self, *, embeddings: bool = False) -> pl.DataFrame:
         """A row for each node. Embeddings are those of the best single model."""

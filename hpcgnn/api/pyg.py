@@ -7,14 +7,14 @@ import numpy as np
 from hpcgnn.api.datasets import fetch_datasets
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import as_dense
-from hpcgnn.data.scaling import Scaling, scale_features
+from hpcgnn.task.scaling import Scaling, scale_features
 from hpcgnn.train.settings import checked_setting
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
 
-def to_pyg(dataset: str, *, feature_scaling: Scaling = "none") -> "Data":
+def to_pyg(dataset: str, *, feature_scaling: Scaling = "none") -> Data:
     """The `x`, `edge_index` and `y` that a model with this scaling saw. -1 means no label."""
     import torch
     from torch_geometric.data import Data

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.cluster.slurm import queue_state
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
@@ -12,7 +13,6 @@ from hpcgnn.store.jobs import JobRecord, read_jobs
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import Plan
 from hpcgnn.store.studies import read_studies
-from hpcgnn.sweep.events import Notice, OnEvent, ignore
 
 _LATEST_JOBS = 3
 
@@ -36,7 +36,7 @@ def status(out: Path | str = "results") -> Status:
 
 def export_studies(out: Path | str = "results", *, to: Path | str) -> int:
     """Write the store's studies as an SQLite file for optuna-dashboard, and return how many."""
-    from hpcgnn.sweep.export import export_to_sqlite  # Optuna is slow to import
+    from hpcgnn.search.export import export_to_sqlite  # Optuna is slow to import
 
     store = Store.at(out)
     if not (studies := read_studies(store)):

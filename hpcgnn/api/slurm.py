@@ -9,11 +9,11 @@ from typing import NamedTuple
 from hpcgnn.api.training import Launch, carry_out, prepare
 from hpcgnn.cluster import slurm
 from hpcgnn.cluster.allocation import job_head
+from hpcgnn.cluster.events import Ended, Event, OnEvent, ignore
 from hpcgnn.cluster.starts import Invitation
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.jobs import JobRecord, write_job
-from hpcgnn.sweep.events import Ended, Event, OnEvent, ignore
 
 
 class _OutOfTime(KeyboardInterrupt):

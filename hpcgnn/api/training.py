@@ -7,27 +7,27 @@ from pathlib import Path
 from typing import Any, Self
 
 from hpcgnn.api.datasets import fetch_datasets
+from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.placement import Placer
+from hpcgnn.cluster.runner import Runner
 from hpcgnn.cluster.starts import Existing, Local, Start
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.expand import Selection, Work, expand
+from hpcgnn.plan.grid import Grid, load_grid
+from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.search import StudySpec
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
 from hpcgnn.report.summary import pictured
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import Contents, Tally
 from hpcgnn.store.failures import Failure
+from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.runs import read_runs
-from hpcgnn.store.workplace import Workplace
-from hpcgnn.sweep.events import Ended, Event, Notice, OnEvent, ignore
-from hpcgnn.sweep.expand import Selection, Work, expand
-from hpcgnn.sweep.grid import Grid, load_grid
-from hpcgnn.sweep.placement import Placer
-from hpcgnn.sweep.runner import Runner
-from hpcgnn.sweep.search import StudySpec
-from hpcgnn.train.order import Artifact, Order
-from hpcgnn.train.spec import RunSpec
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -187,7 +187,7 @@ def prepare(planned: Launch, on_event: OnEvent) -> Runner | None:
         orders=orders,
         studies=planned.to_search,
         at_once=planned.at_once,
-        place=Workplace(store, DataCache.default()),
+        place=JobEnvironment(store, DataCache.default()),
     )
     fetch_datasets((dataset.name for dataset in runner.datasets), on_event=on_event)
     for path in store.set_damaged_aside():

@@ -68,7 +68,7 @@ def import_dataset(
     """Bring in a graph of your own, and say how it was understood."""
     from hpcgnn import api
     from hpcgnn.cli.progress import showing_progress
-    from hpcgnn.sweep.events import Event, Notice
+    from hpcgnn.cluster.events import Event, Notice
 
     events: list[Event] = []
     with showing_progress(activity="importing"):

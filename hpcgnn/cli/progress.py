@@ -11,9 +11,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from hpcgnn.cluster.events import Downloading, Ended, Event, Notice, Progress
+from hpcgnn.plan.job import Pruned, Suspended
 from hpcgnn.store.failures import Failure
-from hpcgnn.sweep.events import Downloading, Ended, Event, Notice, Progress
-from hpcgnn.train.order import Pruned, Suspended
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 _MOST_RUNS_SHOWN = 12

@@ -13,17 +13,17 @@ from rich.console import Console
 from hpcgnn.api import Launch, Report, Status
 from hpcgnn.cli.progress import duration
 from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.placement import Placer
 from hpcgnn.data.info import Dataset
+from hpcgnn.plan.cost import estimate
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.formats import to_terminal
 from hpcgnn.report.table import Table
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.plans import Cell, Plan
 from hpcgnn.store.studies import StudyRecord
-from hpcgnn.sweep.placement import Placer
-from hpcgnn.train.cost import estimate
 from hpcgnn.train.settings import describe_settings
-from hpcgnn.train.spec import RunSpec
 from hpcgnn.words import counted
 
 _MOST_FAILURES_SHOWN = 20

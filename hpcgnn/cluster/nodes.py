@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import TypeVar
 
 import ray
 
@@ -10,8 +9,6 @@ from hpcgnn.cluster.machine import Machine, measure_gpu_memory
 from hpcgnn.errors import HpcgnnError
 
 _SECONDS_TO_ANSWER = 120
-
-Answer = TypeVar("Answer")
 
 
 def live_machines() -> list[Machine]:
@@ -48,7 +45,9 @@ def check_each(machines: Iterable[Machine], check: Callable[[], str | None]) -> 
         raise HpcgnnError("\n".join(faults))
 
 
-def _ask_each(machines: Iterable[Machine], ask: Callable[[], Answer]) -> dict[Machine, Answer]:
+def _ask_each[Answer](
+    machines: Iterable[Machine], ask: Callable[[], Answer]
+) -> dict[Machine, Answer]:
     # A process that has looked at the GPUs could not be given other ones later, so each ends.
     remote = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(lambda: ask())
     asked = {m: remote.options(resources=on_machine(m.address)).remote() for m in machines}

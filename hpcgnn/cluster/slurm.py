@@ -88,6 +88,6 @@ def queue_state(job_id: str) -> str | None:
     command = ["squeue", "--noheader", "--states=all", "--format=%T (%r)", f"--jobs={job_id}"]
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER)
-    except (OSError, subprocess.TimeoutExpired):
+    except OSError, subprocess.TimeoutExpired:
         return None
     return answer.stdout.strip().removesuffix(" (None)") or None

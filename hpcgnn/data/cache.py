@@ -78,20 +78,20 @@ class DataCache:
         with self._arrays(dataset) as arrays:
             return Graph.from_arrays(arrays)
 
-    def node_ids(self, dataset: Dataset) -> "pl.Series":
+    def node_ids(self, dataset: Dataset) -> pl.Series:
         """The user's own ids in node order, or the node numbers of a dataset without any."""
         from hpcgnn.data.ids import ids_from_arrays
 
         with self._arrays(dataset) as arrays:
             return ids_from_arrays(arrays, dataset.size.nodes)
 
-    def add(self, name: str, graph: Graph, ids: "pl.Series | None" = None) -> Dataset:
+    def add(self, name: str, graph: Graph, ids: pl.Series | None = None) -> Dataset:
         """Import `graph`, in place of any earlier import of that name."""
         check_name(name)
         return self._add("imported", name, graph, ids)
 
     def _add(
-        self, origin: Origin, name: str, graph: Graph, ids: "pl.Series | None" = None
+        self, origin: Origin, name: str, graph: Graph, ids: pl.Series | None = None
     ) -> Dataset:
         dataset = Dataset(
             name=name, origin=origin, fingerprint=graph.fingerprint(), size=graph.size
@@ -126,7 +126,7 @@ class DataCache:
     def _lock(self, dataset: Dataset) -> FileLock:
         return FileLock(self.root / "tmp" / f"{dataset.name}.lock")
 
-    def _write(self, dataset: Dataset, graph: Graph, ids: "pl.Series | None" = None) -> None:
+    def _write(self, dataset: Dataset, graph: Graph, ids: pl.Series | None = None) -> None:
         description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))
         arrays = graph.to_arrays() | {"description": np.array(description)}
         if ids is not None:

@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hpcgnn.data.graph import FeatureMatrix, Graph
-from hpcgnn.data.limits import check_size
-from hpcgnn.data.splits import FEWEST_LABELS
+from hpcgnn.data.limits import FEWEST_LABELS, check_size
 from hpcgnn.errors import HpcgnnError, unknown_name
 
 GENERATED = "generated"

@@ -3,14 +3,14 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from hpcgnn.data.info import GraphSize
 
-FeatureMatrix: TypeAlias = np.ndarray | sp.csr_array
+type FeatureMatrix = np.ndarray | sp.csr_array
 
 UNLABELLED = -1
 UNUSED, TRAIN, VAL, TEST = range(4)

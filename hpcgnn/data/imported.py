@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, VAL, FeatureMatrix, Graph
-from hpcgnn.data.limits import check_size
-from hpcgnn.data.splits import FEWEST_LABELS
+from hpcgnn.data.limits import FEWEST_LABELS, check_size
 from hpcgnn.data.stand_in import STAND_IN_FEATURES, stand_in_features
 from hpcgnn.errors import HpcgnnError
 
@@ -24,7 +23,7 @@ class Imported(NamedTuple):
     graph: Graph
     notes: list[str]
     """What was understood, and what was changed or left out on the way in."""
-    ids: "pl.Series | None" = None
+    ids: pl.Series | None = None
 
 
 def assemble(

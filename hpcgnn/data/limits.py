@@ -11,6 +11,9 @@ LIMITS = {
     "columns": 50_000,
 }
 
+FEWEST_LABELS = 5
+"""Below this, a fifth of the labelled nodes is no node."""
+
 LARGEST_TABLE_BYTES = 4 << 30
 """Of a node or edge file, unpacked. It is held in memory whole."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from copy import copy
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,17 +11,15 @@ import torch
 from torch import Tensor, nn
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense, density
-from hpcgnn.nn.batch_norm import batch_norm_across
-from hpcgnn.nn.dropout import dense_mask, sparse_mask
+from hpcgnn.kernels.batch_norm import batch_norm_across
+from hpcgnn.kernels.dropout import dense_mask, sparse_mask
+from hpcgnn.kernels.partition import Partition
+from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.kernels.softmax_aggregation import softmax_aggregate
+from hpcgnn.kernels.sparse import Pattern, SparseMatrix
 from hpcgnn.nn.linear import Rows
 from hpcgnn.nn.operators import Operator, neighbours
-from hpcgnn.nn.share import Share
-from hpcgnn.nn.softmax_aggregation import softmax_aggregate
-from hpcgnn.nn.sparse import Pattern, SparseMatrix
-from hpcgnn.nn.team import Team
 
-AnyRows = TypeVar("AnyRows", Tensor, Rows)
-Value = TypeVar("Value")
 Memo = dict[Hashable, Any]
 
 DENSEST_SPARSE_INPUT = 0.12
@@ -52,20 +50,24 @@ class GraphContext:
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
         dropout_seed: int = 0,
-        share: Share | None = None,
+        partition: Partition | None = None,
     ) -> None:
         """Without a share, one worker owns the whole graph. The targets are all that it owns."""
         self.device, self.dtype = torch.device(device), dtype
-        self.share = share or Share(adjacency, np.zeros(adjacency.shape[0]), Team(self.device))
+        self.partition = partition or Partition(
+            adjacency, np.zeros(adjacency.shape[0]), ProcessGroup(self.device)
+        )
         self.epoch = 0
         self._adjacency, self._dropout_seed = adjacency, dropout_seed
-        self._targets = self._all = _Targets(self.share.nodes, self._moved(self.share.nodes), None)
+        self._targets = self._all = _Targets(
+            self.partition.nodes, self._moved(self.partition.nodes), None
+        )
         self._memo: Memo | None = None
 
     def into(self, nodes: np.ndarray) -> Self:
         """The view whose targets are those of `nodes` that this worker owns."""
-        rows = self.share.rows_of(nodes)
-        owned = self.share.nodes[rows]
+        rows = self.partition.rows_of(nodes)
+        owned = self.partition.nodes[rows]
         return self._but(_targets=_Targets(owned, self._moved(owned), self._moved(rows)))
 
     def at(self, epoch: int, memo: Memo | None = None) -> Self:
@@ -93,7 +95,7 @@ class GraphContext:
 
     def input(self, features: FeatureMatrix) -> Rows:
         """The worker's rows of the whole graph's features, as the first layer takes them."""
-        own = features if self.share.team.size == 1 else features[self.share.nodes]
+        own = features if self.partition.group.size == 1 else features[self.partition.nodes]
         x: Rows
         if density(features) <= DENSEST_SPARSE_INPUT:
             x = SparseMatrix.of(own, self.device, self.dtype)
@@ -105,14 +107,14 @@ class GraphContext:
     def is_input(self, x: Rows) -> bool:
         return x is self._all.constants.get("input")
 
-    def constant(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def constant[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         """What depends on the graph, the input and the targets alone is computed once a run."""
         constants = self._targets.constants
         if key not in constants:
             constants[key] = compute()
         return constants[key]
 
-    def once(self, key: Hashable, compute: Callable[[Self], Value]) -> Value:
+    def once[Value](self, key: Hashable, compute: Callable[[Self], Value]) -> Value:
         """Compute for all nodes, where it can be once for validation and the next training step."""
         whole = self._but(_targets=self._all, _memo=None)
         if self._memo is None:
@@ -122,13 +124,13 @@ class GraphContext:
                 self._memo[key] = compute(whole)
         return self._memo[key]
 
-    def targets(self, x: AnyRows) -> AnyRows:
+    def targets[AnyRows: (Tensor, Rows)](self, x: AnyRows) -> AnyRows:
         """The targets' own rows."""
         if (rows := self._targets.rows) is None:
             return x
         if isinstance(x, Tensor):
             return x.index_select(0, rows)
-        whole, kept = x.pattern, self.share.rows_of
+        whole, kept = x.pattern, self.partition.rows_of
         pattern, entries = self.constant(whole, lambda: whole.of_rows(kept(self.nodes)))
         return SparseMatrix(pattern, x.values.index_select(0, entries))
 
@@ -137,11 +139,11 @@ class GraphContext:
         matrix = self._matrix(operator)
         if weights is not None:
             matrix = SparseMatrix(matrix.pattern, weights.to(x.dtype))
-        return matrix @ self.share.with_halo(x)
+        return matrix @ self.partition.with_halo(x)
 
     def edge_sums(self, operator: Operator, *, source: Tensor, target: Tensor) -> Tensor:
         """One number for each edge: its source's plus its target's."""
-        return self.edges(operator).sums(self.targets(target), self.share.with_halo(source))
+        return self.edges(operator).sums(self.targets(target), self.partition.with_halo(source))
 
     def neighbour_softmax(self, operator: Operator, scores: Tensor) -> Tensor:
         """The softmax of [edges] scores over the edges into each node."""
@@ -149,15 +151,17 @@ class GraphContext:
 
     def softmax_aggregate(self, messages: Tensor, t: Tensor | None) -> Tensor:
         """Σⱼ softmaxⱼ(t·mⱼ) mⱼ over each node's neighbours, channel by channel."""
-        return softmax_aggregate(self._matrix(neighbours), self.share.with_halo(messages), t)
+        return softmax_aggregate(self._matrix(neighbours), self.partition.with_halo(messages), t)
 
     def batch_norm(self, norm: nn.BatchNorm1d, compute: Callable[[Self], Tensor]) -> Tensor:
         """Normalise what `compute` gives for a view. Training takes the whole graph's sums."""
         if not norm.training and self._memo is None:
             return norm(compute(self))
-        return self.targets(batch_norm_across(self.share, norm, self.once(norm, compute)))
+        return self.targets(batch_norm_across(self.partition, norm, self.once(norm, compute)))
 
-    def dropout(self, x: AnyRows, probability: float, *, layer: int) -> AnyRows:
+    def dropout[AnyRows: (Tensor, Rows)](
+        self, x: AnyRows, probability: float, *, layer: int
+    ) -> AnyRows:
         """This epoch's dropout of a layer, on the targets' rows."""
         if probability == 0:
             return x
@@ -177,7 +181,9 @@ class GraphContext:
 
     def _matrix(self, operator: Operator) -> SparseMatrix:
         def build() -> SparseMatrix:
-            block = self.share.known_columns(sp.csr_array(operator(self._adjacency))[self.nodes])
+            block = self.partition.known_columns(
+                sp.csr_array(operator(self._adjacency))[self.nodes]
+            )
             return SparseMatrix.of(block, self.device, self.dtype)
 
         return self.constant(operator, build)

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from hpcgnn.nn.sparse import SparseMatrix
+from hpcgnn.kernels.sparse import SparseMatrix
 
 Rows = Tensor | SparseMatrix
 """[nodes, channels]. Only a model's input is ever sparse."""

@@ -9,10 +9,10 @@ import polars as pl
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.spec import ENSEMBLE, RunSpec
 from hpcgnn.store.layout import Store
 from hpcgnn.store.runs import read_runs
 from hpcgnn.train.settings import NOISE_KINDS
-from hpcgnn.train.spec import ENSEMBLE, RunSpec
 
 _COLUMNS = [
     *("run_id", "dataset_fingerprint", "model", "seed", "settings_json", "best_epoch"),

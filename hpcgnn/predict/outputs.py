@@ -5,23 +5,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcgnn.cluster.events import Ended, Event, OnEvent
 from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.runner import Runner
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.spec import Rerun, RunSpec
 from hpcgnn.predict.choice import Member
 from hpcgnn.store.artifacts import artifact_path, read_artifact
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.workplace import Workplace
-from hpcgnn.sweep.events import Ended, Event, OnEvent
-from hpcgnn.sweep.runner import Runner
-from hpcgnn.train.order import Artifact, Order
-from hpcgnn.train.spec import Rerun, RunSpec
+from hpcgnn.store.job_environment import JobEnvironment
 
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Outputs:
-    place: Workplace
+    place: JobEnvironment
     on_event: OnEvent
 
     def probabilities(self, members: Sequence[Member], labels: Rerun) -> np.ndarray:

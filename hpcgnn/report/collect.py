@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hpcgnn.data.info import Dataset
+from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE, MODELS, paper_settings, settings_in_use
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.plans import Cell, Plan, SearchCell
 from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings, written
-from hpcgnn.train.spec import ACROSS_MODELS, ENSEMBLE, MODELS, paper_settings, settings_in_use
 
 RUN_COLUMNS = [
     *("train_accuracy", "val_accuracy", "val_macro_f1", "test_accuracy"),

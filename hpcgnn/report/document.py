@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from hpcgnn import __version__
+from hpcgnn.plan.spec import stable_hash
 from hpcgnn.report.answers import answers
 from hpcgnn.report.collect import RUN_COLUMNS, Section, collect
 from hpcgnn.report.figures.cache import FigureCache
@@ -22,7 +23,6 @@ from hpcgnn.report.table import Best, Table
 from hpcgnn.report.tables import make_tables
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.layout import Store
-from hpcgnn.train.spec import stable_hash
 
 _MANIFEST = ".written.json"
 

@@ -83,7 +83,7 @@ def to_latex(table: Table, label: str) -> str:
     # LaTeX numbers the tables, so the paper's number is left to the file's name.
     title = _latex(re.sub(r"^[^.]*Tables? \d[^.]*\. ", "", table.title))
     captions = [f"{title}\\label{{tab:{label}}}"] + [f"{title} (continued)"] * (len(parts) - 1)
-    return "\\clearpage\n".join(map(_latex_float, parts, captions))
+    return "\\clearpage\n".join(map(_latex_float, parts, captions, strict=False))
 
 
 def latex_document(fragments: list[str]) -> str:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from hpcgnn.plan.spec import ENSEMBLE
 from hpcgnn.report.collect import Section
-from hpcgnn.train.spec import ENSEMBLE
 
 CELL = ("dataset", "model", "family")
 _IS_ENSEMBLE = pl.col("family").str.ends_with(ENSEMBLE)

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from typing import Literal, Self
 
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.job import Order, Pruned, Suspended
 from hpcgnn.store.layout import Store
-from hpcgnn.train.order import Order, Pruned, Suspended
 from hpcgnn.train.result import Summary
 
 Kind = Literal["diverged", "error", "lost", "memory"]

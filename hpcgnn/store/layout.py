@@ -6,14 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import Any, BinaryIO, Self
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import atomic_write, user_path
 
 FORMAT_VERSION = 1
-
-Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class Store:
             file.write(json.dumps({"format_version": FORMAT_VERSION} | content).encode())
         self.damaged.discard(path)
 
-    def read_records(
+    def read_records[Record](
         self, folder: str, parse: Callable[..., Record], name: str = "*"
     ) -> Iterator[Record]:
         """`parse(**content)` of each JSON file in a folder, or of the one with this name."""
@@ -66,7 +64,7 @@ class Store:
                 content = json.loads(path.read_bytes())
                 self.check_version(content.pop("format_version"))
                 yield parse(**content)
-            except (ValueError, KeyError, TypeError, AttributeError):
+            except ValueError, KeyError, TypeError, AttributeError:
                 self.damaged.add(path)
 
     def check_version(self, format_version: int) -> None:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from hpcgnn.data.info import Dataset, GraphSize
+from hpcgnn.plan.spec import stable_hash
 from hpcgnn.store.layout import Store
-from hpcgnn.train.spec import stable_hash
 
 Role = Literal["main", "ablation", "noise"]
 

@@ -32,7 +32,7 @@ def _read(store: Store, paths: list[Path], columns: Sequence[str] | None) -> lis
     try:
         scan = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
         return [(scan.select(columns) if columns else scan).collect()]
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+    except pl.exceptions.PolarsError, pl.exceptions.PanicException:
         if len(paths) == 1:
             store.damaged.update(paths)
             return []

@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpcgnn import __version__
+from hpcgnn.plan.spec import ENSEMBLE, RunSpec, settings_in_use
 from hpcgnn.store.layout import FORMAT_VERSION, Store
-from hpcgnn.train.metrics import Scores
+from hpcgnn.task.metrics import Scores
 from hpcgnn.train.result import Result, Summary
-from hpcgnn.train.spec import ENSEMBLE, RunSpec, settings_in_use
 
 _CURVE = pa.list_(pa.float32())
 
@@ -116,7 +116,7 @@ def read_summary(store: Store, run_id: str) -> Summary | None:
     try:
         with store.run_path(run_id).open("rb") as file:
             return Summary(**pq.ParquetFile(file).read(list(Summary._fields)).to_pylist()[0])
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return None
 
 

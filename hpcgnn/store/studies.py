@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
+from hpcgnn.plan.job import Steps
 from hpcgnn.store.layout import Store
-from hpcgnn.train.order import Steps
 
 State = Literal["asked", "complete", "pruned", "diverged", "lost", "memory", "repeat"]
 """`asked` is running or was interrupted. `repeat` means that the space had nothing new left."""

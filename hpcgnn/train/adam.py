@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
 
 _MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Adam:
-    def __init__(self, model: nn.Module, team: Team, *, lr: float, weight_decay: float) -> None:
-        self._parameters, self._team = dict(model.named_parameters()), team
+    def __init__(
+        self, model: nn.Module, group: ProcessGroup, *, lr: float, weight_decay: float
+    ) -> None:
+        self._parameters, self._group = dict(model.named_parameters()), group
         self._lr, self._weight_decay = lr, weight_decay
         self.state: dict[str, Tensor] = {}
         for name, parameter in self._parameters.items():
@@ -21,8 +23,8 @@ class Adam:
     def step(self) -> None:
         """Take a step along the sum of the workers' gradients, and clear them."""
         gradients = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
-        if self._team.size > 1:
-            _sum_across(self._team, list(gradients.values()))
+        if self._group.size > 1:
+            _sum_across(self._group, list(gradients.values()))
         parameters: list[Tensor] = [self._parameters[name] for name in gradients]
         steps, means, squares = (
             [self.state[f"{name}/{key}"] for name in gradients] for key in ("step", *_MOMENTS)
@@ -42,9 +44,9 @@ class Adam:
             parameter.grad = None
 
 
-def _sum_across(team: Team, tensors: list[Tensor]) -> None:
+def _sum_across(group: ProcessGroup, tensors: list[Tensor]) -> None:
     """As one message. Each tensor is taken in the order of its memory, whatever its strides."""
     flat = [tensor.as_strided([tensor.numel()], [1]) for tensor in tensors]
-    sums = team.sum_(torch.cat(flat)).split([len(part) for part in flat])
+    sums = group.sum_(torch.cat(flat)).split([len(part) for part in flat])
     for part, total in zip(flat, sums, strict=True):
         part.copy_(total)

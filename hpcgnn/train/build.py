@@ -6,7 +6,6 @@ from functools import partial
 import torch
 from torch import nn
 
-from hpcgnn.data.streams import Stream
 from hpcgnn.nn.cheb import ChebConv
 from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.foreign import ForeignEncoder
@@ -17,10 +16,11 @@ from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
 from hpcgnn.nn.one_layer import OneLayerConv
 from hpcgnn.nn.sage import SAGEConv
 from hpcgnn.nn.tag import TAGConv
+from hpcgnn.plan.spec import check_model, layer_widths
+from hpcgnn.task.streams import Stream
 from hpcgnn.train.foreign_layers import make_layer
 from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import check_model, layer_widths
 
 
 def build_model(

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from hpcgnn.data.graph import Graph
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.plan.job import Artifact
+from hpcgnn.plan.spec import Rerun
+from hpcgnn.task.metrics import score
 from hpcgnn.train.hardware import default_device, describe, tuned_process
-from hpcgnn.train.metrics import score
-from hpcgnn.train.order import Artifact
 from hpcgnn.train.result import Diverged, Result
 from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import Rerun
 from hpcgnn.train.trainer import Trainer
 
 State = Mapping[str, np.ndarray]
@@ -99,7 +99,7 @@ def fit(
     seed: int = 0,
     *,
     device: torch.device | None = None,
-    team: Team | None = None,
+    group: ProcessGroup | None = None,
     rerun: Rerun | None = None,
     keep: Collection[Artifact] = (),
     state: State | None = None,
@@ -109,14 +109,14 @@ def fit(
 
     With a team, each of its workers makes this call, and each gets the whole result.
     """
-    team = team or Team(device or default_device())
+    group = group or ProcessGroup(device or default_device())
     with tuned_process(settings.threads):
-        trainer = Trainer(graph, model, settings, seed, team, rerun)
+        trainer = Trainer(graph, model, settings, seed, group, rerun)
         del graph  # a worker keeps only its own share of the features
         training = Training(trainer, settings)
         # On a network disk, one worker may find a later state than another does, or none.
         saved_epochs = len(state["curve/train_loss"]) if state else 0
-        are_in_step = team.total(team.total(saved_epochs) != saved_epochs * team.size) == 0
+        are_in_step = group.total(group.total(saved_epochs) != saved_epochs * group.size) == 0
         if state and are_in_step:
             training.restore(state)
         while not training.is_finished:
@@ -150,7 +150,7 @@ def fit(
             epochs_run=training.epoch,
             train_seconds=training.seconds,
             parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
-            device=describe(team.device),
+            device=describe(group.device),
             precision="+".join(sorted(training.precisions)),
             threads=torch.get_num_threads(),
         )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.train.metrics import Scores
-from hpcgnn.train.order import Artifact
+from hpcgnn.plan.job import Artifact
+from hpcgnn.task.metrics import Scores
 
 
 class Diverged(HpcgnnError):

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from hpcgnn.data.graph import UNLABELLED
-from hpcgnn.data.streams import Stream
+from hpcgnn.task.streams import Stream
 from hpcgnn.train.trainer import Trainer
 
 _NODES, _TEST_NODES = 1500, 100

@@ -10,20 +10,20 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from hpcgnn.data.graph import Graph
-from hpcgnn.data.streams import Stream
+from hpcgnn.kernels.partition import Partition
+from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.nn.context import GraphContext, Memo
 from hpcgnn.nn.linear import dense
-from hpcgnn.nn.share import Share
-from hpcgnn.nn.team import Team
+from hpcgnn.plan.spec import Rerun
+from hpcgnn.task.metrics import score
+from hpcgnn.task.streams import Stream
+from hpcgnn.task.task import make_features, make_task
 from hpcgnn.train.adam import Adam
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import DTYPES, choose_precision
-from hpcgnn.train.metrics import score
-from hpcgnn.train.partition import agreed_owners
+from hpcgnn.train.partitioning import agreed_owners
 from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import Rerun
-from hpcgnn.train.task import make_features, make_task
 
 
 class _Part(NamedTuple):
@@ -45,30 +45,30 @@ class Trainer:
         model: str,
         settings: Settings,
         seed: int,
-        team: Team,
+        group: ProcessGroup,
         rerun: Rerun | None = None,
     ) -> None:
         """A rerun is not validated."""
-        self.task, self.team = make_task(graph, settings, seed, rerun), team
+        self.task, self.group = make_task(graph, settings, seed, rerun), group
         # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
         is_cautious = is_plug_in(model) and settings.precision == "auto"
         self.precision = choose_precision(
-            "fp32" if is_cautious else settings.precision, team.device
+            "fp32" if is_cautious else settings.precision, group.device
         )
         self.epochs_done = 0
-        owners = agreed_owners(graph.adjacency, team, max(settings.hidden))
-        self._share = Share(graph.adjacency, owners, team)
+        owners = agreed_owners(graph.adjacency, group, max(settings.hidden))
+        self._partition = Partition(graph.adjacency, owners, group)
         self._context = GraphContext(
             graph.adjacency,
-            device=team.device,
+            device=group.device,
             dtype=DTYPES[self.precision],
             dropout_seed=Stream.DROPOUT.key(seed),
-            share=self._share,
+            partition=self._partition,
         )
         features, classes = graph.features.shape[1], len(graph.class_names)
         self.model = build_model(model, settings, features=features, classes=classes, seed=seed)
-        self.model.to(team.device)
-        self.optimizer = Adam(self.model, team, lr=settings.lr, weight_decay=settings.weight_decay)
+        self.model.to(group.device)
+        self.optimizer = Adam(self.model, group, lr=settings.lr, weight_decay=settings.weight_decay)
         self._input = self._context.input(make_features(graph, settings, seed))
         # The one-layer GCN's paper reports sigmoid outputs and plots test curves.
         self._is_one_layer = model == "one-layer"
@@ -95,13 +95,13 @@ class Trainer:
             sums = [loss, hits]
             for name in logits:
                 sums += self._assess(parts[name], logits[name])
-            totals = iter(self.team.sum_(torch.stack([s.double() for s in sums])).tolist())
+            totals = iter(self.group.sum_(torch.stack([s.double() for s in sums])).tolist())
         points: dict[str, float] = {}
         for name, part in parts.items():
             points |= {f"{name}_loss": next(totals), f"{name}_accuracy": next(totals) / part.size}
         if self._watches_f1:
             val = self.task.split.val
-            predictions = self._share.assemble(logits["val"].argmax(1), val).cpu().numpy()
+            predictions = self._partition.assemble(logits["val"].argmax(1), val).cpu().numpy()
             points["val_macro_f1"] = score(self.task.labels[val], predictions).macro_f1
         return points
 
@@ -111,8 +111,8 @@ class Trainer:
         A product's rounding depends on its rows, so the scored parts are computed as ever: alone.
         """
         _, val, test = self.task.split
-        others = np.setdiff1d(np.arange(self._share.whole_size), np.concatenate([val, test]))
-        logits = torch.empty(self._share.whole_size, len(self.task.class_names))
+        others = np.setdiff1d(np.arange(self._partition.whole_size), np.concatenate([val, test]))
+        logits = torch.empty(self._partition.whole_size, len(self.task.class_names))
         for nodes in filter(len, (val, test, others)):
             logits[nodes] = self.logits_of(nodes)
         self._memo.clear()
@@ -121,7 +121,7 @@ class Trainer:
     @torch.no_grad()
     def logits_of(self, nodes: np.ndarray) -> Tensor:
         self.model.eval()
-        return self._share.assemble(self._logits(self._context.into(nodes)), nodes).cpu()
+        return self._partition.assemble(self._logits(self._context.into(nodes)), nodes).cpu()
 
     def probabilities(self, logits: Tensor) -> np.ndarray:
         """The one-layer GCN's sigmoid outputs are scaled to sum to 1."""
@@ -134,7 +134,7 @@ class Trainer:
         encoder, view = self.model.encoder, self._context.into(nodes)
         network = partial(encoder, hidden_only=True) if encoder.hidden_layers else self.model
         own = dense(network(self._input, view))
-        return self._share.assemble(own.float(), nodes).cpu()
+        return self._partition.assemble(own.float(), nodes).cpu()
 
     def load(self, weights: Mapping[str, Tensor]) -> None:
         self._memo.clear()

@@ -9,6 +9,7 @@ import pytest
 from hpcgnn.store.failures import latest_failures
 from hpcgnn.store.layout import Store
 from hpcgnn.store.studies import read_studies
+from tests.search.test_search import SEARCH
 from tests.support import (
     BRIEF_OPTIONS,
     TINY,
@@ -20,7 +21,6 @@ from tests.support import (
     stored_runs,
     wait_for,
 )
-from tests.sweep.test_search import SEARCH
 
 LAUNCH = ["launch", "--grid", "paper", "--datasets", TINY, *BRIEF_OPTIONS]
 SLOW_LAUNCH = [*LAUNCH, "--models", "gcn", "--seeds", "0-7", "--set", "epochs=600"]

@@ -2,8 +2,8 @@ import re
 
 from hpcgnn import api
 from hpcgnn.cli import views
+from tests.search.test_search import SEARCH
 from tests.support import launch_here
-from tests.sweep.test_search import SEARCH
 
 
 def test_status_and_the_report_tell_searches_apart_by_the_same_tags(capsys):

@@ -7,13 +7,13 @@ import torch
 
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.info import Dataset
-from hpcgnn.nn.team import Team
-from hpcgnn.train.cost import estimate
+from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.plan.cost import estimate
+from hpcgnn.plan.spec import ENCODERS, RunSpec
 from hpcgnn.train.loop import fit
-from hpcgnn.train.spec import ENCODERS, RunSpec
 from tests.nn.layers import each_layer, make
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity
-from tests.train.teams import BASE, CASES, assert_same, cases_for, graph_for, observe, together
+from tests.train.groups import BASE, CASES, assert_same, cases_for, graph_for, observe, together
 
 pytestmark = [
     pytest.mark.gpu,
@@ -37,7 +37,7 @@ def test_two_gpus_compute_what_one_does(tmp_path):
 @pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
 def test_a_gpu_computes_what_the_cpu_does(model, changes):
     case = (graph_for("plain", 1), model, replace(BASE, **changes))
-    assert_same(case, observe(*case, Team(torch.device("cuda"))))
+    assert_same(case, observe(*case, ProcessGroup(torch.device("cuda"))))
 
 
 @pytest.mark.parametrize("model", ENCODERS)

@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from benchmarks.stock import edge_index_of
-from hpcgnn.nn import softmax_aggregation
+from hpcgnn.kernels import softmax_aggregation
 from hpcgnn.nn.context import GraphContext
 from tests.nn.layers import each_layer, make
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity, make_graph, random_edges

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 
 from benchmarks.stock import StockModel
+from hpcgnn.plan.spec import ENCODERS
 from hpcgnn.train.build import build_model
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import ENCODERS
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity
 from tests.nn.strategies import graphs
 

@@ -13,11 +13,11 @@ from benchmarks.stock import StockModel, edge_index_of
 from hpcgnn import api, execute
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import as_dense
-from hpcgnn.data.splits import FOLDS, fold_split, random_split
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.spec import MODELS
 from hpcgnn.predict.disputes import disputed_nodes
+from hpcgnn.task.splits import FOLDS, fold_split, random_split
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import MODELS
 from tests.support import hpcgnn, launch_here, stored_runs
 
 GRAPH = generate(Recipe(nodes=400, features=30, classes=3, density=0.3, homophily=0.9))

@@ -8,7 +8,7 @@ import numpy as np
 from hpcgnn import api
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.schema import write_run
-from hpcgnn.train.metrics import Scores
+from hpcgnn.task.metrics import Scores
 from hpcgnn.train.result import Result
 
 STUDY = """

@@ -11,10 +11,10 @@ from matplotlib import rc_context
 from matplotlib.text import Text
 
 from hpcgnn import api
+from hpcgnn.cluster.events import Ended
 from hpcgnn.report.figures import draw
 from hpcgnn.report.figures.style import RC
 from hpcgnn.store.artifacts import read_artifact
-from hpcgnn.sweep.events import Ended
 from tests.report.stores import STUDY, fill
 from tests.support import TINY, launch_here, needs
 

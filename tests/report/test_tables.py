@@ -11,15 +11,15 @@ from scipy import stats
 
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.job import Order
 from hpcgnn.report.published import published_numbers
 from hpcgnn.report.significance import holm
 from hpcgnn.report.table import Best
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
-from hpcgnn.train.order import Order
 from tests.report.stores import STUDY, cell, fill, made_up, scores, table
+from tests.search.test_search import SEARCH
 from tests.support import TINY, launch_here, stored_runs
-from tests.sweep.test_search import SEARCH
 
 PLAIN = 'datasets = ["cora"]\nmodels = ["tag", "gcn"]\nseeds = [0, 1, 2]\n'
 

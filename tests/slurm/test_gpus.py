@@ -38,10 +38,10 @@ def test_workers_span_nodes_on_their_own_gpus_while_small_runs_share_the_last(sl
 
     (spread,) = stored_runs().filter(workers=3)["run_id"]
     uses = [json.loads(line) for line in log.read_text().splitlines()]
-    team = [use for use in uses if use["run"] == spread]
-    assert len({(use["host"], use["gpu"]) for use in team}) == len(team) == 3
-    for use in team:
-        assert sorted(use["sees"]) == sorted(u["gpu"] for u in team if u["host"] == use["host"])
+    group = [use for use in uses if use["run"] == spread]
+    assert len({(use["host"], use["gpu"]) for use in group}) == len(group) == 3
+    for use in group:
+        assert sorted(use["sees"]) == sorted(u["gpu"] for u in group if u["host"] == use["host"])
     sharing = [
         (one["run"], other["run"])
         for one, other in combinations(uses, 2)

@@ -6,11 +6,11 @@ import torch
 
 from hpcgnn import api, execute
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.job import Order, Suspended
+from hpcgnn.plan.spec import MODELS, RunSpec
+from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
-from hpcgnn.store.workplace import Workplace
 from hpcgnn.train.loop import fit
-from hpcgnn.train.order import Order, Suspended
-from hpcgnn.train.spec import MODELS, RunSpec
 from tests.slurm.conftest import science
 from tests.support import BRIEF, TINY, launch_here, stored_runs
 
@@ -22,7 +22,7 @@ def run(data):
     def run(out, model="gcn", on_epoch=None, saves=1e9, **changes):
         """The outcome, and the epochs that were trained but for the last."""
         order, epochs = Order(RunSpec.of(data.find(TINY), model, 0, SETTINGS | changes)), []
-        place = replace(Workplace(Store.at(out), data), seconds_between_saves=saves)
+        place = replace(JobEnvironment(Store.at(out), data), seconds_between_saves=saves)
 
         def watch(epoch):
             epochs.append(epoch)
@@ -94,7 +94,7 @@ def test_a_study_that_cannot_be_saved_costs_no_other_run(monkeypatch):
     def full(*_):
         raise HpcgnnError("No space left on device.")
 
-    monkeypatch.setattr("hpcgnn.sweep.study.write_study", full)
+    monkeypatch.setattr("hpcgnn.search.study.write_study", full)
     events = []
     options = {"datasets": [TINY], "models": ["gcn"], "seeds": [0], "settings": BRIEF}
     grid = '[[experiments]]\nname = "a"\n[[experiments]]\nname = "b"\nsearch.space.dropout = [0.1]'

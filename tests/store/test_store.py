@@ -9,10 +9,10 @@ import pytest
 
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.layout import Store
 from hpcgnn.store.schema import write_run
 from hpcgnn.train.loop import fit
-from hpcgnn.train.spec import RunSpec
 from tests.support import BRIEF, TINY, stored_runs
 
 

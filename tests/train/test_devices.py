@@ -7,9 +7,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train.trainer import Trainer
-from tests.train.teams import BASE, CASES
+from tests.train.groups import BASE, CASES
 
 each_case = pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
 aten = torch.ops.aten
@@ -41,7 +41,7 @@ class OnMeta(TorchDispatchMode):
 def test_an_epoch_keeps_to_its_device_and_waits_for_it_once(small_graph, model, changes, precision):
     settings = replace(BASE, precision=precision, **changes)
     with OnMeta() as mode:
-        trainer = Trainer(small_graph, model, settings, 0, Team(torch.device("meta")))
+        trainer = Trainer(small_graph, model, settings, 0, ProcessGroup(torch.device("meta")))
         trainer.epoch()
         mode.reads = 0
         trainer.epoch()

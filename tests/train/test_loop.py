@@ -11,13 +11,13 @@ from sklearn import metrics
 
 from benchmarks.stock import StockTrainer
 from hpcgnn.data.graph import as_dense
-from hpcgnn.data.splits import random_split
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.plan.spec import ENCODERS, MODELS
+from hpcgnn.task.metrics import score
+from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
-from hpcgnn.train.metrics import score
 from hpcgnn.train.result import Diverged
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.spec import ENCODERS, MODELS
 from hpcgnn.train.trainer import Trainer
 
 CPU = torch.device("cpu")
@@ -31,7 +31,7 @@ def quick_fit(graph, model, seed=0, **changes):
 @pytest.mark.parametrize("model", [*ENCODERS, "mlp"])
 def test_epochs_follow_a_stock_pyg_script(small_graph, model):
     settings = replace(QUICK, head_dropout=0, precision="fp32", lr=1e-3, weight_decay=1e-3)
-    ours = Trainer(small_graph, model, settings, 0, Team())
+    ours = Trainer(small_graph, model, settings, 0, ProcessGroup())
     stock = StockTrainer(small_graph, model, settings, 0, CPU)
     stock.model.load_state_dict(ours.model.state_dict())
     for _ in range(8):
@@ -42,7 +42,7 @@ def test_epochs_follow_a_stock_pyg_script(small_graph, model):
 def test_the_one_layer_loss_is_that_of_its_dense_formula(small_graph):
     graph = replace(small_graph, features=small_graph.features * 7)
     trainer = Trainer(
-        graph, "one-layer", Settings(feature_scaling="max", precision="fp32"), 0, Team()
+        graph, "one-layer", Settings(feature_scaling="max", precision="fp32"), 0, ProcessGroup()
     )
     weight = trainer.model.encoder.convs[0].lin.weight.detach().numpy().copy()
     identity, train = np.eye(200), trainer.task.split.train

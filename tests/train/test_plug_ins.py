@@ -8,7 +8,7 @@ import torch
 
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.nn.team import Team
+from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
@@ -68,7 +68,9 @@ def package(monkeypatch):
 )
 def test_pyg_s_layer_trains_as_our_own_does(graph, ours, theirs, changes):
     settings = Settings(hidden=(8, 8, 8), head_hidden=8, lr=1e-3, precision="fp32", **changes)
-    own, plugged = (Trainer(GRAPHS[graph], name, settings, 0, Team()) for name in (ours, theirs))
+    own, plugged = (
+        Trainer(GRAPHS[graph], name, settings, 0, ProcessGroup()) for name in (ours, theirs)
+    )
     plugged.load(own.model.state_dict())
     for _ in range(4):
         assert plugged.epoch() == pytest.approx(own.epoch(), rel=1e-4)
@@ -77,7 +79,9 @@ def test_pyg_s_layer_trains_as_our_own_does(graph, ours, theirs, changes):
 def test_heads_are_averaged_into_the_logits_and_bf16_must_be_asked_for(small_graph):
     settings = Settings(hidden=(8, 8), head="none", layer_args={"heads": 4})
     for asked, used in (("auto", "fp32"), ("bf16", "bf16")):
-        trainer = Trainer(small_graph, "GATv2Conv", replace(settings, precision=asked), 0, Team())
+        trainer = Trainer(
+            small_graph, "GATv2Conv", replace(settings, precision=asked), 0, ProcessGroup()
+        )
         trainer.epoch()
         assert (trainer.logits().shape, trainer.precision) == ((200, 3), used)
 

@@ -33,7 +33,7 @@ class Table:
     def first_row(self) -> list[str]:
         return [column[0] or "" for column in self.columns]
 
-    def under_header(self) -> "Table":
+    def under_header(self) -> Table:
         """The rows below the first, under the names in it."""
         if self.separator is None:
             return self

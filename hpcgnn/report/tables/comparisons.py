@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
 from hpcgnn.report.collect import Section
 from hpcgnn.report.published import published, source
 from hpcgnn.report.significance import (
@@ -15,7 +16,6 @@ from hpcgnn.report.significance import (
     paired_test,
 )
 from hpcgnn.report.table import ABSENT, Best, Record, Table, percent, pivot, seeds, with_seeds
-from hpcgnn.train.spec import ACROSS_MODELS, ENSEMBLE
 
 _WITHOUT_AN_MLP_ABLATION = ("mlp", "one-layer", ACROSS_MODELS, ENSEMBLE)
 _PUBLISHED_ABLATIONS = {"head=none": "gain_over_only_gnn", "mlp": "gain_over_only_mlp"}

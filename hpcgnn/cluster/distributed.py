@@ -1,0 +1,114 @@
+"""A trial with several workers: one Ray actor on each bundle of the trial's placement group.
+
+The trial's own process holds no core. It watches, so that it can end all workers when one fails.
+"""
+
+import os
+import socket
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import psutil
+import ray
+from ray.experimental import internal_kv
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.signals import SECONDS_BETWEEN_REPORTS
+from hpcgnn.cluster.worker import execute_here
+from hpcgnn.environment import seconds_to_start
+from hpcgnn.plan.job import Order
+from hpcgnn.store.failures import Failure, Outcome
+from hpcgnn.store.job_environment import JobEnvironment, Rendezvous
+
+_SECONDS_FOR_LAST_WORDS = 1.0
+
+
+class _Worker:
+    def gpu(self) -> str:
+        """The one that Ray gave it, as CUDA_VISIBLE_DEVICES names it."""
+        return ",".join(map(str, ray.get_gpu_ids()))
+
+    def run(self, order: Order, place: JobEnvironment, address: str, gpus: list[str]) -> Outcome:
+        # NCCL takes the fast paths between the GPUs of a node only if each worker sees them all.
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        for interface, bindings in psutil.net_if_addrs().items():
+            if any(b.family == socket.AF_INET and b.address == address for b in bindings):
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
+                os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+
+        def publish(epoch: int) -> None:
+            internal_kv._internal_kv_put(_epoch_key(place), str(epoch))
+
+        return execute_here(order, place, publish)
+
+
+def execute_together(
+    order: Order, place: JobEnvironment, seats: list[Machine], report: Callable[[int], None]
+) -> Outcome:
+    """Raises if a worker is lost, which Tune then reports as it does any lost trial."""
+    group, rendezvous = (
+        ray.util.get_current_placement_group(),
+        place.store.scratch / uuid.uuid4().hex,
+    )
+    place = replace(place, rendezvous=Rendezvous(0, rendezvous))
+    workers: list[Any] = [
+        ray.remote(_Worker)
+        .options(
+            num_cpus=order.spec.settings.threads,
+            num_gpus=min(machine.gpus, 1),
+            scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank),  # type: ignore[arg-type]
+        )
+        .remote()
+        for rank, machine in enumerate(seats)
+    ]
+    try:
+        gpus = ray.get([worker.gpu.remote() for worker in workers], timeout=seconds_to_start())
+        answers = []
+        for rank, (worker, machine) in enumerate(zip(workers, seats, strict=True)):
+            local = [gpu for gpu, seat in zip(gpus, seats, strict=True) if gpu and seat == machine]
+            device = f"cuda:{local.index(gpus[rank])}" if local else "cpu"
+            own = replace(place, device=device, rendezvous=Rendezvous(rank, rendezvous))
+            answers.append(worker.run.remote(order, own, machine.address, local))
+        return _outcome(answers, lambda: report(_published_epoch(place)))
+    finally:
+        for worker in workers:
+            ray.kill(worker)
+        internal_kv._internal_kv_del(_epoch_key(place))
+        rendezvous.unlink(missing_ok=True)
+
+
+def _outcome(answers: list[Any], on_wait: Callable[[], None]) -> Outcome:
+    pending = answers
+    while pending:
+        ready, pending = ray.wait(pending, timeout=SECONDS_BETWEEN_REPORTS)
+        if not ready:
+            on_wait()
+        elif _has_failed(ready[0]):
+            # A worker's own failure says more than the broken connections of the others.
+            ended, _ = ray.wait(answers, num_returns=len(answers), timeout=_SECONDS_FOR_LAST_WORDS)
+            causes = (answer for answer in map(_answer, ended) if isinstance(answer, Failure))
+            return next(causes, None) or ray.get(ready[0])
+    return ray.get(answers[0])
+
+
+def _has_failed(reference: Any) -> bool:
+    return isinstance(_answer(reference), Failure | None)
+
+
+def _answer(reference: Any) -> Outcome | None:
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayError:
+        return None
+
+
+def _published_epoch(place: JobEnvironment) -> int:
+    return int(internal_kv._internal_kv_get(_epoch_key(place)) or 0)
+
+
+def _epoch_key(place: JobEnvironment) -> str:
+    assert place.rendezvous
+    return f"hpcgnn/epoch/{place.rendezvous.path.name}"

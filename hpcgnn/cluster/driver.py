@@ -1,0 +1,151 @@
+"""The one Ray Tune run of a launch. The schedule decides; Tune starts and reuses the workers."""
+
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
+
+from hpcgnn.cluster.nodes import live_machines
+from hpcgnn.cluster.schedule import Job, Schedule
+from hpcgnn.cluster.signals import ask_trials_to_stop
+from hpcgnn.cluster.trial import run_trial, trial_resources
+from hpcgnn.environment import seconds_to_start
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.store.failures import Failure
+from hpcgnn.store.job_environment import JobEnvironment
+from hpcgnn.store.layout import Store
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+
+# The store is the only state, so Tune's own logs and snapshots would be wasted work.
+_TUNE_ENVIRONMENT = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+}
+
+
+def drive(schedule: Schedule, place: JobEnvironment, folder: Path, stop: threading.Event) -> None:
+    """`folder` is Tune's, which every node must see."""
+    os.environ.update(_TUNE_ENVIRONMENT)
+    sweep = _Sweep(schedule, place.store, stop)
+    tune.Tuner(
+        tune.with_resources(run_trial, trial_resources),
+        param_space={"place": place},
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(sweep),
+            scheduler=_Watch(sweep),
+            num_samples=-1,
+            max_concurrent_trials=sum(machine.slots for machine in schedule.machines),
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: trial.trial_id,
+        ),
+        run_config=tune.RunConfig(
+            storage_path=str(folder), callbacks=[_Reporter(sweep)], verbose=0
+        ),
+    ).fit()
+    if sweep.has_given_up:
+        raise HpcgnnError("The nodes were lost and did not return. Launch again to go on.")
+
+
+class _Sweep:
+    """The state behind Tune's three hooks."""
+
+    def __init__(self, schedule: Schedule, store: Store, stop: threading.Event) -> None:
+        self.schedule, self.store = schedule, store
+        self.jobs: dict[str, Job] = {}
+        self.has_given_up = False
+        self._stop = stop
+        # A node that was not there at the start has not been checked, and gets no work.
+        self._checked = {machine.address: machine for machine in schedule.machines}
+        self._last_look = self._last_hope = time.monotonic()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Tune pickles its hooks in order to restore them, which hpcgnn never does."""
+        return {}
+
+    def look_around(self) -> None:
+        schedule, now = self.schedule, time.monotonic()
+        if self._stop.is_set() and not schedule.is_stopping:
+            schedule.is_stopping = True
+            ask_trials_to_stop()
+        if now - self._last_look < _SECONDS_BETWEEN_LOOKS:
+            return
+        self._last_look, alive = now, {machine.address for machine in live_machines()}
+        schedule.machines = [m for address, m in self._checked.items() if address in alive]
+        if not schedule.is_stranded:
+            self._last_hope = now
+        elif now - self._last_hope > seconds_to_start():
+            self.has_given_up = schedule.is_stopping = True
+
+
+class _Searcher(tune.search.Searcher):
+    def __init__(self, sweep: _Sweep) -> None:
+        super().__init__(metric="epoch", mode="max")
+        self._sweep = sweep
+
+    def suggest(self, trial_id: str) -> Any:
+        self._sweep.look_around()
+        job = self._sweep.schedule.take()
+        if job is None:
+            return self.FINISHED if self._sweep.schedule.is_over else None
+        self._sweep.jobs[trial_id] = job
+        return {"order": job.order, "demand": job.demand, "seats": job.seats}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """`_Reporter` hears of this too, and with the error's cause."""
+
+    def save(self, checkpoint_path: str) -> None:
+        Path(checkpoint_path).touch()
+
+
+class _Watch(FIFOScheduler):
+    """A trial that waits for a lost node would wait for ever, and only a scheduler can end it."""
+
+    def __init__(self, sweep: _Sweep) -> None:
+        super().__init__()
+        self._sweep = sweep
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        sweep, schedule = self._sweep, self._sweep.schedule
+        sweep.look_around()
+        for trial_id, job in list(sweep.jobs.items()):
+            if schedule.is_stopping or not set(job.seats) <= set(schedule.machines):
+                trial = tune_controller.get_trial(trial_id)
+                if trial.status == Trial.PENDING:
+                    schedule.put_back(sweep.jobs.pop(trial_id), job.attempt)
+                    tune_controller.stop_trial(trial)
+        return super().choose_trial_to_run(tune_controller)
+
+
+class _Reporter(tune.Callback):
+    def __init__(self, sweep: _Sweep) -> None:
+        self._sweep = sweep
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any
+    ) -> None:
+        if "epoch" in result:
+            self._sweep.schedule.advance(self._sweep.jobs[trial.trial_id], result["epoch"])
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        if job := self._sweep.jobs.pop(trial.trial_id, None):
+            self._sweep.schedule.end(job, *trial.last_result["outcome"])
+
+    def on_trial_error(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        if job := self._sweep.jobs.pop(trial.trial_id, None):
+            where = " or ".join(sorted({m.name for m in job.seats}))
+            cause = f"the process or its node died on {where}, perhaps for lack of memory"
+            # `trial.get_error()` looks for a copy that Tune has not made yet.
+            error = Path(trial.error_file).read_text() if trial.error_file else ""
+            failure = Failure.record(self._sweep.store, job.order, "lost", cause, error)
+            self._sweep.schedule.end(job, failure)

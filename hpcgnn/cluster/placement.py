@@ -1,0 +1,159 @@
+"""What a run needs of a cluster, and the machines on which its workers can sit."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from math import ceil
+from typing import NamedTuple
+
+from hpcgnn.cluster.machine import RUNS_A_GPU, Machine
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.cost import Cost, estimate, graph_bytes
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.words import counted
+
+_WORKER_BYTES = 600 << 20
+_RAY_BYTES = 1 << 30
+_CUDA_BYTES = 1 << 30
+"""A process's context and workspaces on its GPU."""
+_SMALL_EPOCH = 1e11
+"""Multiply-adds that take a data-centre GPU about as long as launching an epoch's kernels does."""
+_LARGEST_OVERESTIMATE = 3
+
+
+class Demand(NamedTuple):
+    """All but the first and the last are for each worker."""
+
+    workers: int
+    threads: int
+    gpus: float
+    memory: int
+    """Of the machine, not of the GPU."""
+    wants_solitude: bool
+
+    def __str__(self) -> str:
+        if self.gpus:
+            return counted(self.workers, "GPU") if self.gpus == 1 else f"1/{RUNS_A_GPU} GPU"
+        cores = counted(self.threads, "core")
+        return cores if self.workers == 1 else f"{self.workers} × {cores}"
+
+
+Loads = Mapping[Machine, Sequence[Demand]]
+"""The demand of each worker on each machine."""
+
+
+class Placer:
+    def __init__(self, machines: list[Machine], runs: Sequence[RunSpec], at_once: int) -> None:
+        """Refuses runs that these machines could never hold.
+
+        `at_once` counts the workers of all that was asked for, not of what is left, so that a
+        resumed launch gets the same threads.
+        """
+        self._machines, self._at_once = machines, at_once
+        self._gpus = sum(machine.gpus for machine in machines)
+        self._gpu_bytes = min(machine.gpu_memory for machine in machines)
+        # A worker keeps every graph that it has met.
+        graphs = {run.dataset for run in runs}
+        self._worker_bytes = _WORKER_BYTES + sum(graph_bytes(graph.size) for graph in graphs)
+        self._demands: dict[tuple[Hashable, ...], Demand] = {}
+        for run in {_kind(run): run for run in runs}.values():
+            self._check(run)
+
+    def demand(self, run: RunSpec, *, is_last_try: bool = False) -> Demand:
+        """Workers are most often lost for lack of memory, so a last try shares nothing."""
+        key = (*_kind(run), is_last_try)
+        if key not in self._demands:
+            self._demands[key] = self._demand(run, is_last_try)
+        return self._demands[key]
+
+    def _check(self, run: RunSpec) -> None:
+        demand, cost = self.demand(run), estimate(run)
+        cores = max(machine.cpus for machine in self._machines)
+        if demand.threads > cores:
+            raise HpcgnnError(
+                f"threads={demand.threads}, but only {cores} cores can be used on a machine."
+            )
+        if not self._has_room(demand):
+            total = sum(machine.cpus for machine in self._machines)
+            has = f"{self._gpus} GPUs and {total} cores" if self._gpus else f"{total} cores"
+            raise HpcgnnError(
+                f"workers={demand.workers} with threads={demand.threads} cannot be placed on "
+                f"{has}. Each worker needs its own{' GPU and' * bool(self._gpus)} cores."
+            )
+        needed = cost.memory_of_each(demand.workers)
+        if 0 < self._gpu_bytes < needed / _LARGEST_OVERESTIMATE:
+            raise HpcgnnError(
+                f"{run} needs about {needed / 1e9:,.0f} GB on each of {demand.workers} GPUs, which "
+                f"have {self._gpu_bytes / 1e9:.0f} GB. Ask for more GPUs or a narrower model."
+            )
+
+    def _demand(self, run: RunSpec, is_last_try: bool) -> Demand:
+        cost, asked = estimate(run), run.settings
+        workers = self._workers(run, cost)
+        is_small = (
+            workers == 1
+            and _CUDA_BYTES + cost.memory <= self._gpu_bytes / RUNS_A_GPU
+            and cost.work <= _SMALL_EPOCH * asked.epochs
+        )
+        shares_gpu = is_small and self._at_once > self._gpus and not is_last_try
+        at_once = ceil(max(self._at_once, workers) / len(self._machines))
+        # Each worker prepares the whole graph's features before it takes its share.
+        memory = max(cost.input_memory, 0 if self._gpus else cost.memory_of_each(workers))
+        demand = Demand(
+            workers=workers,
+            threads=asked.threads or min(m.threads_for(at_once) for m in self._machines),
+            gpus=bool(self._gpus) * (1 / RUNS_A_GPU if shares_gpu else 1),
+            memory=self._worker_bytes + memory,
+            wants_solitude=is_last_try,
+        )
+        while not asked.threads and demand.threads > 1 and not self._has_room(demand):
+            demand = demand._replace(threads=demand.threads - 1)
+        return demand
+
+    def _workers(self, run: RunSpec, cost: Cost) -> int:
+        """Those asked for, or the fewest GPUs that hold the run."""
+        workers = run.settings.workers
+        gpus = sum(min(m.gpus, m.cpus // (run.settings.threads or 1)) for m in self._machines)
+        most = min(gpus, run.most_workers)
+        while workers < most and 0 < self._gpu_bytes < _CUDA_BYTES + cost.memory_of_each(workers):
+            workers += 1
+        return workers
+
+    def _has_room(self, demand: Demand) -> bool:
+        return bool(find_seats(demand, dict.fromkeys(self._machines, ())))
+
+
+def find_seats(demand: Demand, loads: Loads) -> list[Machine]:
+    """A machine for each worker, or none: the emptiest that holds all, or else as few as can."""
+    if sum(_room(demand, machine, ()) for machine in loads) < demand.workers:
+        # The estimate could be too high, so the run may try the largest machines on its own.
+        demand = demand._replace(memory=0, wants_solitude=True)
+        able = [machine for machine in loads if _room(demand, machine, ())]
+        least = 0.9 * max((machine.memory for machine in able), default=0) * (demand.workers == 1)
+        loads = {machine: loads[machine] for machine in able if machine.memory >= least}
+    rooms = Counter({machine: _room(demand, machine, load) for machine, load in loads.items()})
+    if holding_all := [machine for machine in rooms if rooms[machine] >= demand.workers]:
+        return [min(holding_all, key=lambda machine: len(loads[machine]))] * demand.workers
+    seats = [machine for machine, room in rooms.most_common() for _ in range(room)]
+    return seats[: demand.workers] if len(seats) >= demand.workers else []
+
+
+def has_a_seat(machine: Machine, load: Sequence[Demand]) -> bool:
+    """Whether the least of runs would fit."""
+    return _room(Demand(1, 1, bool(machine.gpus) / RUNS_A_GPU, 0, False), machine, load) > 0
+
+
+def _kind(run: RunSpec) -> tuple[Hashable, ...]:
+    """All but the seed."""
+    return run.dataset, run.model, run.settings
+
+
+def _room(demand: Demand, machine: Machine, load: Sequence[Demand]) -> int:
+    """How many workers of this demand the machine can add."""
+    if load and any(other.wants_solitude for other in (demand, *load)):
+        return 0
+    free_and_needed = (
+        (machine.cpus - sum(other.threads for other in load), demand.threads),
+        (machine.gpus - sum(other.gpus for other in load), demand.gpus),
+        (machine.memory - _RAY_BYTES - sum(other.memory for other in load), demand.memory),
+    )
+    return max(0, min(int(free // needed) for free, needed in free_and_needed if needed))

@@ -1,0 +1,1 @@
+"""Operations on graphs, in plain torch and in Triton, and the exchange between workers."""

@@ -1,0 +1,76 @@
+"""The processes that train one run together, and all that passes between them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+# A dead worker is noticed from outside within seconds. This only bounds a silent hang.
+_LONGEST_WAIT = timedelta(minutes=30)
+_CPU = torch.device("cpu")
+
+
+class PeerLost(Exception):
+    """Another worker of the run stopped answering."""
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    """One worker's place in its team. Every worker must make the same calls in the same order."""
+
+    device: torch.device = _CPU
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def sum_(self, tensor: Tensor) -> Tensor:
+        """Replace a contiguous tensor by its sum over the workers."""
+        if self.size > 1:
+            with _talking():
+                dist.all_reduce(tensor)
+        return tensor
+
+    def total(self, number: int) -> int:
+        if self.size == 1:
+            return int(number)
+        return int(self.sum_(torch.tensor([int(number)], device=self.device)))
+
+    def swap(self, sent: Tensor, to_each: list[int], received: Tensor, of_each: list[int]) -> None:
+        """Send each worker its count of the rows of `sent`, and fill `received` likewise."""
+        with _talking():
+            dist.all_to_all_single(received, sent, of_each, to_each)
+
+
+@contextmanager
+def joined(group: ProcessGroup, rendezvous: Path) -> Iterator[ProcessGroup]:
+    """Meet the other workers through a file that they all see, which needs no open port."""
+    if group.device.type == "cuda":
+        torch.cuda.set_device(group.device)
+    with _talking():
+        dist.init_process_group(
+            "nccl" if group.device.type == "cuda" else "gloo",
+            store=dist.FileStore(str(rendezvous), group.size),
+            rank=group.rank,
+            world_size=group.size,
+            timeout=_LONGEST_WAIT,
+        )
+    yield group
+    dist.destroy_process_group()
+
+
+@contextmanager
+def _talking() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise PeerLost(str(error).partition("\n")[0]) from error

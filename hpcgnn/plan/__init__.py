@@ -1,0 +1,1 @@
+"""Run specs and their ids, and the way from a grid file to a plan."""

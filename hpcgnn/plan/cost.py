@@ -1,0 +1,118 @@
+"""Rough estimates of a run's work and memory, to order runs and to keep them from colliding."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+from hpcgnn.data.info import GraphSize
+from hpcgnn.plan.spec import RunSpec, layer_widths, settings_in_use
+from hpcgnn.train.settings import Settings
+
+# A sparse product's multiply-add takes about as long as this many of a dense one.
+SPARSE_PENALTY = 7
+_MESSAGE_PENALTY = 100
+_SECOND_PASS = 1.5
+_EPOCH_OVERHEAD = 2e8
+_BYTES_A_PARAMETER = 28
+"""The weight, its gradient, Adam's two averages, the best epoch's copy, and casts."""
+_BYTES_AN_EDGE = 100
+
+
+class Cost(NamedTuple):
+    work: float
+    """Dense multiply-adds of all epochs, or their equal in time."""
+    memory: int
+    """Peak bytes beyond the idle process."""
+    parameters: int
+    input_memory: int
+    """The part of `memory` that preparing the features takes."""
+    undivided_memory: int
+    """What each of several workers holds in full: the weights, and a halo at its largest."""
+
+    def memory_of_each(self, workers: int) -> int:
+        undivided = min(self.undivided_memory, self.memory)
+        return undivided + (self.memory - undivided) // workers
+
+
+class _Layer(NamedTuple):
+    projections: int
+    propagations: int
+    activations: float
+    """[nodes, out] tensors kept for the backward pass."""
+
+
+def estimate(spec: RunSpec) -> Cost:
+    size, settings = spec.dataset.size, spec.settings
+    widths = layer_widths(spec.model, settings, features=size.features, classes=size.classes)
+    layer = _layer(spec.model, settings.k)
+    maps = [(*shape, layer.projections) for shape in pairwise(widths)]
+    if spec.model == "gen":
+        maps = [(inputs, out, 2 * (inputs != out)) for inputs, out, _ in maps]
+        maps += [(out, 2 * out, 2) for out in widths[1:]]
+    if settings.linear_skip or settings.residual:
+        maps = [(inputs, out, count + 1) for inputs, out, count in maps]
+    if settings.head == "linear":
+        maps += [(widths[-1], size.classes, 1)]
+    head_hidden = settings_in_use(spec.model, settings).get("head_hidden", 0)
+    if head_hidden:
+        maps += [(widths[-1], head_hidden, 1), (head_hidden, size.classes, 1)]
+
+    dense_values = size.nodes * size.features
+    is_dense = spec.plug_in or settings.feature_noise or settings.feature_scaling == "standard"
+    values = dense_values if is_dense else size.nonzeros
+    parameters = sum(inputs * out * count for inputs, out, count in maps)
+    first_outputs = maps[0][1] * maps[0][2]
+    work = (
+        2 * min(values * SPARSE_PENALTY, dense_values) * first_outputs
+        + 3 * size.nodes * (parameters - size.features * first_outputs)
+        + 2 * size.edges * sum(widths[1:]) * layer.propagations * SPARSE_PENALTY
+        + _EPOCH_OVERHEAD
+    )
+    if spec.model == "gen" or settings.norm == "batch" or settings.dropout:
+        work *= _SECOND_PASS
+
+    in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
+    between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
+    # A filter that propagates first keeps each hop of its input, as the first and last may.
+    hops = 3 * layer.propagations * max(widths[1:], default=0) * (spec.model in ("tag", "cheb"))
+    channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden
+    channels += in_flight + hops
+    channel_bytes = size.nodes * (2 if settings.precision == "bf16" else 4)
+    input_memory = min(48 * values, 12 * dense_values)
+    memory = (
+        channels * channel_bytes
+        + input_memory
+        + parameters * _BYTES_A_PARAMETER
+        + size.edges * (_BYTES_AN_EDGE + 24 * len(widths) * (spec.model == "gat"))
+    )
+    if spec.plug_in:
+        # A PyG layer puts a message on every edge, and may do so before it projects.
+        messages = size.edges * (3 * sum(widths[1:]) + 2 * max(widths))
+        work, memory = _SECOND_PASS * (work + _MESSAGE_PENALTY * messages), memory + 4 * messages
+    undivided = parameters * _BYTES_A_PARAMETER + 2 * max(widths[1:], default=0) * channel_bytes
+    return Cost(work * settings.epochs, int(memory), parameters, input_memory, undivided)
+
+
+def likely_epochs(settings: Settings, done: int = 0) -> int:
+    """Early stopping typically ends a run after twice its patience."""
+    if not settings.patience:
+        return settings.epochs
+    return min(settings.epochs, max(done, settings.patience) + settings.patience)
+
+
+def likely_work(spec: RunSpec) -> float:
+    return estimate(spec).work * likely_epochs(spec.settings) / spec.settings.epochs
+
+
+def graph_bytes(size: GraphSize) -> int:
+    """What a loaded graph occupies."""
+    return 8 * size.edges + min(16 * size.nonzeros, 4 * size.nodes * size.features)
+
+
+def _layer(model: str, k: int) -> _Layer:
+    return {
+        "tag": _Layer(k + 1, k, 2),
+        "cheb": _Layer(k, k - 1, 2),
+        "sage": _Layer(2, 1, 2),
+        "gat": _Layer(1, 3, 3),
+        "gen": _Layer(2, 3, 14),
+    }.get(model, _Layer(1, 1, 2))

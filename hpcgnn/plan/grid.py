@@ -1,0 +1,111 @@
+"""Grid files: what they may hold, and reading them."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError, field_validator
+
+from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.files import user_path
+from hpcgnn.plan.search import MOST_TRIALS, Search
+from hpcgnn.plan.strict import StrictTable, Whole
+from hpcgnn.store.plans import Role
+from hpcgnn.train.settings import checked_setting, checked_settings
+
+Names = Annotated[list[str], Field(min_length=1)]
+Seeds = Annotated[list[Whole], Field(min_length=1)]
+
+
+class _Section(StrictTable):
+    datasets: Names | None = None
+    models: Names | None = None
+    seeds: Seeds | None = None
+    settings: dict[str, Any] = {}
+    vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    """Every combination of these values is run."""
+    search: Search | None = None
+
+    @field_validator("settings")
+    @classmethod
+    def _valid_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        for key in settings.keys() & cls.model_fields.keys():
+            raise HpcgnnError(f"{key} is not a setting, so it belongs above [settings].")
+        return checked_with_trials(settings)
+
+    @field_validator("vary")
+    @classmethod
+    def _valid_values(cls, vary: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        return {name: [checked_setting(name, value) for value in vary[name]] for name in vary}
+
+
+class Experiment(_Section):
+    """A part of a grid. What it does not say, it takes from the grid."""
+
+    name: str
+    role: Role | None = None
+    """By default `noise` where a noise level varies, and otherwise `main`."""
+
+
+class Grid(_Section):
+    name: str
+    experiments: Annotated[list[Experiment], Field(min_length=1)] = [Experiment(name="main")]
+
+
+def checked_with_trials(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings, and perhaps `trials`, which belongs to a search."""
+    checked = checked_settings({key: settings[key] for key in settings if key != "trials"})
+    if "trials" in settings:
+        checked["trials"] = checked_setting("epochs", settings["trials"], called="trials")
+        if checked["trials"] > MOST_TRIALS:
+            raise HpcgnnError(f"A study takes {MOST_TRIALS:,} trials at most.")
+    return checked
+
+
+def shipped_grids() -> dict[str, Traversable]:
+    entries = files("hpcgnn.tuning").iterdir()
+    return {e.name.removesuffix(".toml"): e for e in entries if e.name.endswith(".toml")}
+
+
+def load_grid(name_or_path: str | Path) -> Grid:
+    path, shipped = user_path(name_or_path), shipped_grids()
+    source = shipped.get(str(name_or_path), path)
+    if source is path and not path.exists() and not path.suffix and "/" not in str(name_or_path):
+        raise unknown_name("grid", str(name_or_path), shipped)
+    try:
+        table = _parsed(source.read_text(encoding="utf-8-sig"))
+        return Grid.model_validate({"name": path.stem} | table)
+    except OSError as error:
+        raise HpcgnnError(f"Cannot read the grid {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise HpcgnnError(f"The grid {path} is not UTF-8 text. Save it as UTF-8.") from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise HpcgnnError(f"In the grid {path}, {place}: {first['msg']}.") from error
+    except (ValueError, HpcgnnError) as error:
+        raise HpcgnnError(f"In the grid {path}: {error}") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    """tomllib names only the place of a fault, which may be a character that nobody can see."""
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        if not (place := re.search(r"at line (\d+)", str(error))):
+            raise
+        line = text.split("\n")[int(place[1]) - 1]
+        if re.search(r"=\s*\d+,\d|\b0,0\d", line):
+            hint = "Write decimals with a point."
+        elif re.search("[“”‘’]", line):
+            hint = "Use straight quotes."
+        else:
+            hint = "A line holds key = value, a [table] or a # comment, and lists take commas."
+        raise HpcgnnError(f"{error}: {line[:100]!r}. {hint}") from error
+    if not table:
+        raise HpcgnnError("It is empty.")
+    return table

@@ -1,0 +1,121 @@
+"""A search as a grid file asks for it, and one study of it: a dataset, a seed and its models."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from hpcgnn.data.info import Dataset
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.space import Space
+from hpcgnn.plan.spec import (
+    ACROSS_MODELS,
+    TRAINING_VERSION,
+    WIDTH_CLASSES,
+    RunSpec,
+    check_model,
+    paper_settings,
+    stable_hash,
+)
+from hpcgnn.plan.strict import StrictTable
+from hpcgnn.train.plug_ins import PlugIn, is_plug_in
+from hpcgnn.train.settings import science
+
+MOST_TRIALS = 1000
+
+
+class Search(StrictTable):
+    space: Annotated[dict[str, Any], Field(min_length=1)]
+    trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 20
+    first: list[dict[str, Any]] | None = None
+    """Recipes to try before any draw. By default, the papers' classes that lie in the space."""
+    across_models: bool = False
+    """One study chooses among the models, instead of one study for each."""
+    tolerance: Annotated[float, Field(ge=0, le=100)] = 0.5
+    """The choice is the smallest model within this many points of the best."""
+    ensemble: Annotated[int, Field(ge=0)] = 0
+    """How many of the top trials to average."""
+    prune: bool = True
+    prune_after: Annotated[int, Field(ge=1)] = 20
+    """The epochs that every trial gets."""
+    prune_below: Annotated[float, Field(ge=0, le=100)] = 50
+    """The percentile of the finished trials that a trial must keep up with."""
+    cheap_trials: Annotated[int, Field(ge=0)] = 0
+    """Trials before this number take the cheapest of a few draws."""
+    parallel: Annotated[int, Field(ge=1)] = 1
+    """How many trials may run at once. Each is drawn as if that many were, so timing is moot."""
+
+    @model_validator(mode="after")
+    def _recipes_lie_in_the_space(self) -> Self:
+        space = Space.of(models=[], fixed={}, searched=self.space)
+        for number, recipe in enumerate(self.first or [], start=1):
+            if "model" in recipe:
+                check_model(str(recipe["model"]))
+            for name in recipe.keys() - {"model"}:
+                if name not in self.space or space.params({name: recipe[name]}) is None:
+                    raise HpcgnnError(f"{name} of recipe {number} lies outside the search space.")
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudySpec:
+    dataset: Dataset
+    models: tuple[str, ...]
+    seed: int
+    settings: dict[str, Any]
+    """The fixed ones."""
+    search: Search
+    is_pictured: bool = False
+    """Whether the report may want its choice's embeddings."""
+
+    @property
+    def label(self) -> str:
+        return ACROSS_MODELS if self.search.across_models else self.models[0]
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        """The arguments of `Space.of`."""
+        fixed = science(self.settings)
+        return {"models": sorted(self.models), "fixed": fixed, "searched": self.search.space}
+
+    @cached_property
+    def plug_ins(self) -> dict[str, PlugIn]:
+        """Found once, so that all trials are of one version of the source."""
+        return {model: PlugIn.find(model) for model in self.models if is_plug_in(model)}
+
+    @cached_property
+    def space(self) -> Space:
+        return Space.of(**self.definition)
+
+    @cached_property
+    def config_id(self) -> str:
+        """Shared by the studies that differ in their seed and budget alone."""
+        rules = self.search.model_dump(exclude={"trials", "space"}, exclude_defaults=True)
+        defaults = [paper_settings(model, self.dataset.name) for model in sorted(self.models)]
+        fingerprint = self.dataset.fingerprint
+        if self.plug_ins:
+            rules["sources"] = {name: found.fingerprint for name, found in self.plug_ins.items()}
+        return stable_hash([TRAINING_VERSION, fingerprint, self.definition, defaults, rules])
+
+    @cached_property
+    def study_id(self) -> str:
+        return stable_hash([self.config_id, self.seed])
+
+    def first_params(self) -> list[dict[str, Any]]:
+        recipes = self.search.first
+        if recipes is None:
+            recipes = list(WIDTH_CLASSES.values()) if "hidden" in self.search.space else []
+        return [params for recipe in recipes if (params := self.space.params(recipe)) is not None]
+
+    def run(self, model: str, drawn: dict[str, Any]) -> RunSpec:
+        settings = self.settings | drawn
+        return RunSpec.of(self.dataset, model, self.seed, settings, self.plug_ins.get(model))
+
+    @cached_property
+    def typical_run(self) -> RunSpec:
+        """A stand-in for the trials, made of the fixed settings that any model takes."""
+        return self.run(self.models[0], {"gat_heads": 1})
+
+    def __str__(self) -> str:
+        return f"{self.dataset.name} {self.label} seed {self.seed}"

@@ -1,0 +1,157 @@
+"""Search spaces as grid files write them, and as flat parameters for Optuna."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.plan.spec import settings_in_use
+from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
+
+if TYPE_CHECKING:
+    from optuna.trial import BaseTrial
+
+# Trials must be scored alike, on the same nodes and labels, or the choice means nothing.
+_NEVER_SEARCHED = {"split", "objective", "label_noise_on_val", *PLACEMENT_SETTINGS}
+_DECIDE_WHAT_IS_USED = ("head", "label_noise")
+
+
+@dataclass(frozen=True)
+class Choice:
+    values: tuple[Any, ...]
+
+    def draw(self, trial: BaseTrial, name: str) -> Any:
+        by_text = {written(value): value for value in self.values}
+        return by_text[trial.suggest_categorical(name, list(by_text))]
+
+    def params(self, name: str, value: Any) -> dict[str, Any] | None:
+        """The parameters that give `value`, or None if it lies outside."""
+        return {name: written(value)} if value in self.values else None
+
+
+@dataclass(frozen=True)
+class Range:
+    low: Any
+    high: Any
+    step: Any = None
+    log: bool = False
+
+    def draw(self, trial: BaseTrial, name: str) -> Any:
+        if isinstance(self.low, int):
+            return trial.suggest_int(name, self.low, self.high, step=self.step or 1, log=self.log)
+        value = trial.suggest_float(name, self.low, self.high, step=self.step, log=self.log)
+        # Three digits are easier to publish, and 0.1 + 0.2 should be the run with 0.3.
+        return min(max(float(f"{value:.{12 if self.step else 3}g}"), self.low), self.high)
+
+    def params(self, name: str, value: Any) -> dict[str, Any] | None:
+        if value is None or not self.low <= value <= self.high:
+            return None
+        steps = (value - self.low) / self.step if self.step else 0
+        return {name: value} if math.isclose(steps, round(steps), abs_tol=1e-9) else None
+
+
+@dataclass(frozen=True)
+class Widths:
+    """`hidden`: a number of layers, and a width for each or one for all."""
+
+    layers: Choice | Range
+    width: Choice | Range
+    equal: bool
+
+    def draw(self, trial: BaseTrial, name: str) -> tuple[int, ...]:
+        layers = self.layers.draw(trial, "layers")
+        return tuple(self.width.draw(trial, self._name(layer)) for layer in range(layers))
+
+    def params(self, name: str, value: tuple[int, ...]) -> dict[str, Any] | None:
+        parts = [self.layers.params("layers", len(value))]
+        parts += [self.width.params(self._name(layer), width) for layer, width in enumerate(value)]
+        if None in parts or (self.equal and len(set(value)) > 1):
+            return None
+        return {key: param for part in parts if part for key, param in part.items()}
+
+    def _name(self, layer: int) -> str:
+        return "width" if self.equal else f"width_{layer + 1}"
+
+
+Dimension = Choice | Range | Widths
+
+
+@dataclass(frozen=True)
+class Space:
+    models: Choice
+    fixed: Mapping[str, Any]
+    dimensions: Mapping[str, Dimension]
+
+    @classmethod
+    def of(
+        cls, *, models: list[str], fixed: Mapping[str, Any], searched: Mapping[str, Any]
+    ) -> Self:
+        order = sorted(searched, key=lambda name: (name not in _DECIDE_WHAT_IS_USED, name))
+        dimensions = {name: parse_dimension(name, searched[name]) for name in order}
+        return cls(Choice(tuple(models)), fixed, dimensions)
+
+    def draw(self, trial: BaseTrial) -> tuple[str, dict[str, Any]]:
+        """A model, and those searched settings that have an effect on it."""
+        model = self.models.draw(trial, "model")
+        drawn: dict[str, Any] = {}
+        for name, dimension in self.dimensions.items():
+            if name in settings_in_use(model, Settings(**{**self.fixed, **drawn})):
+                drawn[name] = dimension.draw(trial, name)
+        return model, drawn
+
+    def params(self, recipe: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The parameters that give a recipe's searched settings, or None if it lies outside."""
+        params = self.models.params("model", recipe.get("model")) or {}
+        for name in self.dimensions.keys() & recipe.keys():
+            part = self.dimensions[name].params(name, checked_setting(name, recipe[name]))
+            if part is None:
+                return None
+            params |= part
+        return params
+
+
+def parse_dimension(name: str, entry: Any) -> Dimension:
+    if name in _NEVER_SEARCHED:
+        raise HpcgnnError(f"{name} cannot be searched: list its values under [vary] instead.")
+    if name != "hidden" or not isinstance(entry, dict):
+        return _parse_values(name, entry, name)
+    _check_keys(name, entry, required={"width"}, optional={"layers", "equal"})
+    return Widths(
+        layers=_parse_values("hidden.layers", entry.get("layers", 3), "head_hidden"),
+        width=_parse_values("hidden.width", entry["width"], "head_hidden"),
+        equal=entry.get("equal", False) is True,
+    )
+
+
+def _parse_values(name: str, entry: Any, like: str) -> Choice | Range:
+    """`like` is the setting whose rules the values must keep."""
+
+    def checked(value: Any) -> Any:
+        return checked_setting(like, value, called=name)
+
+    if not isinstance(entry, dict):
+        values = entry if isinstance(entry, list) else [entry]
+        if not values:
+            raise HpcgnnError(f"The search lists no value for {name}.")
+        return Choice(tuple(dict.fromkeys(map(checked, values))))
+    _check_keys(name, entry, required={"low", "high"}, optional={"step", "log"})
+    low, high, log = checked(entry["low"]), checked(entry["high"]), entry.get("log", False) is True
+    step = checked(entry["step"]) if "step" in entry else None
+    if not (type(low) is type(high) in (int, float) and low <= high):
+        raise HpcgnnError(f"A range of {name} needs two numbers, with low no greater than high.")
+    if log and (step is not None or low <= 0):
+        raise HpcgnnError(f"A log range of {name} starts above 0 and has no step.")
+    if step is not None and not (step > 0 and Range(low, high, step).params(name, high)):
+        raise HpcgnnError(f"The step of {name} must lead from low to high.")
+    return Range(low, high, step, log)
+
+
+def _check_keys(name: str, entry: dict[str, Any], required: set[str], optional: set[str]) -> None:
+    for key in entry.keys() - required - optional:
+        raise unknown_name(f"key of {name},", key, required | optional)
+    for key in sorted(required - entry.keys()):
+        raise HpcgnnError(f"The search of {name} needs {key}.")
+    for key in entry.keys() & {"log", "equal"}:
+        if not isinstance(entry[key], bool):
+            raise HpcgnnError(f"{name}.{key} must be true or false, not {entry[key]!r}.")

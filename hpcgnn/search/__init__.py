@@ -1,0 +1,1 @@
+"""Studies: sampling trials, pruning them and choosing among them."""

@@ -1,0 +1,164 @@
+"""Driving one study: what to train next, what came of it, and the conclusion."""
+
+from collections.abc import Container, Iterator
+
+from filelock import FileLock, Timeout
+
+from hpcgnn.data.cache import DataCache
+from hpcgnn.plan.job import Artifact, Order, Pruned, rises
+from hpcgnn.plan.search import StudySpec
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.search.ensemble import ensemble_id, store_ensemble
+from hpcgnn.search.pruning import choose, prune_thresholds
+from hpcgnn.search.sampler import first_trials, next_trial
+from hpcgnn.store.artifacts import artifact_path
+from hpcgnn.store.failures import Failure, Outcome
+from hpcgnn.store.layout import Store
+from hpcgnn.store.runs import finished_runs, read_runs
+from hpcgnn.store.studies import Conclusion, StudyRecord, Trial, read_studies, write_study
+
+
+class Study:
+    """Every change is saved at once, so a study that is killed goes on as if it had not been."""
+
+    def __init__(self, spec: StudySpec, store: Store, data: DataCache) -> None:
+        self.spec, self.budget = spec, spec.search.trials
+        self.is_over = False
+        self._store, self._data = store, data
+        self._lock = FileLock(store.scratch / f"{spec.study_id}.lock", blocking=False)
+        self._first: list[Trial] = []
+        wanted: dict[Artifact, int] = {
+            "probabilities": spec.search.ensemble,
+            "embeddings": spec.is_pictured,
+        }
+        self._keep = frozenset(kind for kind in wanted if wanted[kind])
+        self.record = self._read()
+
+    @property
+    def trials_left(self) -> int:
+        return 0 if self.is_over else self.budget - self.record.spent(self.budget)
+
+    def ask(self, busy: Container[str]) -> Order | None:
+        """The next order, or None while it waits for `busy` runs or for another launch."""
+        if self.is_over or not self._open():
+            return None
+        for trial in self._unfinished():
+            if trial.run_id not in busy and not self._settle_from_store(trial):
+                return self._order(trial)
+        if self.trials_left:
+            return None
+        lacking = self._conclude()
+        self._store.set_damaged_aside()
+        return next((Order(run, self._keep) for run in lacking if run.run_id not in busy), None)
+
+    def tell(self, order: Order, outcome: Outcome) -> None:
+        if self.is_over:
+            return
+        trial = next(trial for trial in self.record.trials if trial.run_id == order.spec.run_id)
+        if isinstance(outcome, Pruned):
+            trial.state = "pruned"
+            trial.steps, trial.epochs_run, trial.train_seconds = outcome
+            write_study(self._store, self.record)
+        elif not isinstance(outcome, Failure):
+            self._settle_from_store(trial)
+        elif outcome.kind != "error" and order.trial:
+            trial.state = outcome.kind
+            write_study(self._store, self.record)
+        else:
+            # A fault such as a full disk says nothing of the trial, and would eat the budget.
+            self.close()
+
+    def _read(self) -> StudyRecord:
+        study_id = self.spec.study_id
+        blank = StudyRecord(study_id=study_id, name=str(self.spec), space=self.spec.definition)
+        return read_studies(self._store, study_id).get(study_id, blank)
+
+    def _open(self) -> bool:
+        if self._lock.is_locked:
+            return True
+        try:
+            self._lock.acquire()
+        except Timeout:
+            return False
+        self.record, self._first = self._read(), first_trials(self.spec)
+        stored = finished_runs(self._store, (trial.run_id for trial in self.record.trials))
+        for trial in self.record.trials:
+            if trial.state == "complete" and trial.run_id not in stored:
+                trial.state = "asked"
+        return True
+
+    def close(self) -> None:
+        self.is_over = True
+        self._lock.release()
+
+    def _known_to(self, number: int) -> int:
+        """How many of the first trials must have ended before this one is drawn."""
+        return 0 if number < len(self._first) else max(0, number + 1 - self.spec.search.parallel)
+
+    def _unfinished(self) -> Iterator[Trial]:
+        """The trials that can run now, drawing new ones as the caller settles old ones."""
+        trials = self.record.trials
+        for number in range(self.budget):
+            if number == len(trials):
+                known = self._known_to(number)
+                if self.record.spent(known) < known:
+                    return
+                is_first = number < len(self._first)
+                trials.append(
+                    self._first[number] if is_first else next_trial(self.spec, trials, known)
+                )
+                write_study(self._store, self.record)
+            if trials[number].state == "asked":
+                yield trials[number]
+
+    def _run(self, trial: Trial) -> RunSpec:
+        return self.spec.run(trial.model, trial.settings)
+
+    def _order(self, trial: Trial) -> Order:
+        complete = self.record.complete(self._known_to(trial.number))
+        name = f"{self.spec} trial {trial.number}"
+        return Order(
+            self._run(trial),
+            keep=self._keep,
+            thresholds=prune_thresholds(trial, complete, self.spec.search),
+            trial=f"{name} ({trial.model})" if self.spec.search.across_models else name,
+        )
+
+    def _settle_from_store(self, trial: Trial) -> bool:
+        curve = f"val_{self._run(trial).settings.objective}_curve"
+        rows = read_runs(self._store, [curve, "train_seconds", "parameters"], among=[trial.run_id])
+        self._store.set_damaged_aside()
+        if rows.is_empty():
+            return False
+        scores, trial.train_seconds, trial.parameters = rows.row(0)
+        trial.state, trial.steps, trial.epochs_run = "complete", rises(scores), len(scores)
+        write_study(self._store, self.record)
+        return True
+
+    def _conclude(self) -> list[RunSpec]:
+        """Store the conclusion, or return the runs that the ensemble still needs."""
+        complete = self.record.complete(self.budget)
+        members = [self._run(trial) for trial in complete[: self.spec.search.ensemble]]
+        if members and (lacking := store_ensemble(members, self._store, self._data)):
+            return lacking
+        choice = choose(complete, self.spec.search.tolerance)
+        conclusion = Conclusion(
+            budget=self.budget,
+            choice=choice.run_id if choice else None,
+            ensemble=ensemble_id(members) if members else None,
+            members=[member.run_id for member in members],
+        )
+        others = [other for other in self.record.conclusions if other.budget != self.budget]
+        self.record.conclusions = [*others, conclusion]
+        write_study(self._store, self.record)
+        self._discard_artifacts({trial.run_id for trial in complete})
+        self.close()
+        return []
+
+    def _discard_artifacts(self, run_ids: set[str]) -> None:
+        """Only a choice is pictured, and only it and an ensemble's members predict."""
+        choices = {found.choice for found in self.record.conclusions}
+        members = {run_id for found in self.record.conclusions for run_id in found.members}
+        for kind in self._keep:
+            for run_id in run_ids - choices - (members if kind == "probabilities" else set()):
+                artifact_path(self._store, run_id, kind).unlink(missing_ok=True)

@@ -1,0 +1,27 @@
+"""Where a run is carried out."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from hpcgnn.data.cache import DataCache
+from hpcgnn.environment import seconds_between_saves
+from hpcgnn.store.layout import Store
+
+
+class Rendezvous(NamedTuple):
+    """A worker's place among the several of one run."""
+
+    rank: int
+    path: Path
+    """The file through which they find each other."""
+
+
+@dataclass(frozen=True)
+class JobEnvironment:
+    store: Store
+    data: DataCache
+    device: str = "cpu"
+    """A worker may see GPUs that it was not given."""
+    rendezvous: Rendezvous | None = None
+    seconds_between_saves: float = field(default_factory=seconds_between_saves)

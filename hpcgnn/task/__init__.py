@@ -1,0 +1,1 @@
+"""The problem that a run solves: its split, its noise and its metrics."""

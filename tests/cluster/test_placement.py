@@ -1,0 +1,111 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcgnn import api
+from hpcgnn.cluster.events import ignore
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.placement import Placer, find_seats
+from hpcgnn.cluster.schedule import Schedule
+from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.cost import estimate
+from hpcgnn.plan.job import Order
+from hpcgnn.plan.spec import RunSpec
+from tests.cluster.test_schedule import DONE, GB
+from tests.support import hpcgnn
+
+
+def run(dataset="cora", model="gcn", seed=0, **changes):
+    return RunSpec.of(CATALOGUE[dataset].dataset, model, seed, changes)
+
+
+def nodes(count=1, gpus=4, size=16, cpus=32):
+    shape = {"cpus": cpus, "memory": 200 * GB, "gpus": gpus, "gpu_memory": size * GB}
+    return [Machine(**shape, name=str(number)) for number in range(count)]
+
+
+HUGE = run("corafull", "gen", hidden=[4000] * 4)
+
+
+def test_small_runs_share_a_gpu_a_large_one_has_its_own_and_a_huge_one_spreads():
+    runs = [run(), run("pubmed", "sage"), HUGE]
+    small, large, huge = map(Placer(nodes(2, size=20), runs, at_once=100).demand, runs)
+    assert (str(small), str(large), huge.gpus) == ("1/4 GPU", "1 GPU", 1)
+    each = estimate(HUGE).memory_of_each
+    assert each(huge.workers) < 19 * GB < each(huge.workers - 1)
+
+
+def test_a_gpu_is_not_shared_without_need_without_its_size_or_on_a_last_try():
+    assert Placer(nodes(), [], at_once=4).demand(run()).gpus == 1
+    assert Placer(nodes(size=0), [], at_once=100).demand(run()).gpus == 1
+    assert Placer(nodes(), [], at_once=100).demand(run(), is_last_try=True).gpus == 1
+
+
+def test_workers_keep_to_one_machine_where_they_can():
+    first, second = machines = nodes(2)
+    placer = Placer(machines, [], at_once=1)
+    one, three, six = (placer.demand(run(workers=count)) for count in (1, 3, 6))
+    assert find_seats(three, {first: [one, one], second: [one]}) == [second] * 3
+    assert find_seats(six, {first: [one], second: []}) == [second] * 4 + [first] * 2
+    assert find_seats(six, {first: [one, one], second: [one]}) == []
+
+
+@pytest.mark.parametrize(
+    ("machines", "asked", "message"),
+    [
+        (nodes(2), run(workers=9), "workers=9 with threads=1 cannot be placed on 8 GPUs"),
+        (nodes(2, gpus=0, size=0), run(workers=3, threads=17), "on 64 cores"),
+        (nodes(gpus=2, size=4), HUGE, r"needs about \d+ GB on each of 2 GPUs, which have 4 GB"),
+    ],
+)
+def test_what_can_never_fit_is_refused(machines, asked, message):
+    with pytest.raises(HpcgnnError, match=message):
+        Placer(machines, [run(), asked], at_once=2)
+
+
+def test_a_job_too_small_for_its_runs_is_not_submitted():
+    planned = api.plan("demo", settings={"workers": 3})
+    with pytest.raises(HpcgnnError, match="cannot be placed on 2 GPUs"):
+        api.submit(planned, api.Allocation(nodes=2, gpus=1))
+
+
+@given(
+    workers=st.lists(st.integers(1, 6), min_size=1),
+    sizes=st.lists(st.tuples(st.integers(2, 9), st.integers(2, 4), st.integers(1, 9)), min_size=3),
+    has_gpus=st.booleans(),
+    order=st.randoms(),
+)
+def test_runs_of_any_number_of_workers_all_get_their_turn(workers, sizes, has_gpus, order):
+    machines = [
+        Machine(
+            cpus=c, gpus=g * has_gpus, gpu_memory=16 * GB * has_gpus, memory=m * GB, name=str(n)
+        )
+        for n, (c, g, m) in enumerate(sizes)
+    ]
+    runs = [run(seed=seed, workers=count) for seed, count in enumerate(workers)]
+    placer = Placer(machines, runs, len(runs))
+    schedule = Schedule(
+        list(map(Order, runs)), [], machines=machines, placer=placer, on_event=ignore
+    )
+    running, ended = [], {}
+    while running := running + list(iter(schedule.take, None)):
+        for machine in machines:
+            load = [job.demand for job in running for seat in job.seats if seat == machine]
+            assert sum(demand.threads for demand in load) <= machine.cpus
+            assert sum(demand.gpus for demand in load) <= machine.gpus
+        job = running.pop(order.randrange(len(running)))
+        ended[job.order.spec.seed] = len(job.seats)
+        schedule.end(job, DONE)
+    assert ended == dict(enumerate(workers))
+
+
+def test_a_dry_run_shows_the_estimates_and_the_placement():
+    options = ["--grid", "paper", "--datasets", "pubmed", "--slurm", "--gpus", 2, "--dry-run"]
+    shown = hpcgnn("launch", *options, env={"HPCGNN_GPU_GB": "16"}).stdout
+    lines = (line.partition(" pubmed ")[2].split() for line in shown.splitlines())
+    rows = {words[0]: words[4:] for words in lines if words}
+    assert rows["gat"][2:] == ["1/4", "GPU"]
+    memory, work, *place = rows["sage"]
+    assert place == ["1", "GPU"]
+    assert float(memory) > float(rows["gat"][0]) > 0 and float(work.replace(",", "")) > 1000

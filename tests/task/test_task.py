@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import preprocessing
+
+from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.data.graph import UNLABELLED, as_dense
+from hpcgnn.task.splits import given_split, random_split, stratified_split
+from hpcgnn.task.task import make_features, make_task
+from hpcgnn.train.settings import Settings
+
+GRAPH = generate(Recipe(nodes=20_000, features=20, classes=4))
+
+
+def task(seed=0, **changes):
+    return make_task(GRAPH, Settings(**changes), seed)
+
+
+def features(graph=GRAPH, **changes):
+    return make_features(graph, Settings(**changes), 0)
+
+
+@given(labelled=st.integers(5, 200), seed=st.integers(0, 2**63 - 1))
+def test_a_random_split_divides_the_labelled_nodes(small_graph, labelled, seed):
+    labels = np.where(np.arange(200) < labelled, small_graph.labels, UNLABELLED)
+    split = random_split(replace(small_graph, labels=labels), seed)
+    assert (len(split.train), len(split.val)) == (labelled * 6 // 10, labelled * 2 // 10)
+    assert sorted(np.concatenate(split)) == list(range(labelled))
+
+
+def test_given_splits_rotate_with_the_seed(small_graph):
+    codes = np.stack([np.arange(200) % 4, (np.arange(200) + 1) % 4])
+    graph = replace(small_graph, given_splits=codes)
+    assert [given_split(graph, seed).train[0] for seed in range(4)] == [1, 0, 1, 0]
+
+
+def test_noise_leaves_the_split_alone():
+    noisy = task(feature_noise=0.3, label_noise=0.3)
+    assert all(map(np.array_equal, task().split, noisy.split, strict=False))
+    assert not np.array_equal(task().split.test, task(seed=1).split.test)
+
+
+def test_feature_noise_is_one_gaussian_draw_a_seed():
+    low, high = (features(feature_noise=d) - as_dense(GRAPH.features) for d in (0.1, 0.4))
+    assert (high.mean(), high.std()) == pytest.approx((0, 0.4), abs=0.003)
+    np.testing.assert_allclose(high, 4 * low, atol=1e-5)
+    assert features() is GRAPH.features
+
+
+@pytest.mark.parametrize(
+    ("kind", "shares"), [("uniform", [0.7, 0.1, 0.1, 0.1]), ("pair", [0.7, 0.3, 0, 0])]
+)
+@pytest.mark.parametrize("on_val", [False, True])
+def test_label_noise_flips_the_right_labels(kind, shares, on_val):
+    noisy = task(label_noise=0.3, label_noise_kind=kind, label_noise_on_val=on_val)
+    steps = (noisy.labels - GRAPH.labels) % 4
+    train, val, test = (np.bincount(steps[n], minlength=4) / len(n) for n in noisy.split)
+    assert train == pytest.approx(shares, abs=0.015)
+    assert val == pytest.approx(shares if on_val else [1, 0, 0, 0], abs=0.025 * on_val)
+    assert test[0] == 1
+
+
+@given(sizes=st.lists(st.integers(3, 60), min_size=2, max_size=3), seed=st.integers(0, 99))
+def test_a_stratified_split_keeps_each_class_s_share(small_graph, sizes, seed):
+    labels = np.repeat([*range(len(sizes)), UNLABELLED], [*sizes, 200 - sum(sizes)])
+    graph = replace(small_graph, labels=labels)
+    split = stratified_split(graph, seed)
+    assert list(map(len, split)) == list(map(len, random_split(graph, seed)))
+    assert sorted(np.concatenate(split)) == list(range(sum(sizes)))
+    for nodes, share in zip(split, (0.6, 0.2, 0.2), strict=True):
+        counts = np.bincount(labels[nodes], minlength=len(sizes))
+        assert counts == pytest.approx(np.multiply(sizes, share), abs=2)
+
+
+@pytest.mark.parametrize("density", [0.05, 1.0])
+@pytest.mark.parametrize(
+    ("scaling", "reference"),
+    [
+        ("max", lambda x: x / abs(x).max()),
+        ("row", preprocessing.normalize),
+        ("standard", preprocessing.scale),
+    ],
+)
+def test_scalings_are_the_usual_ones(density, scaling, reference):
+    graph = generate(Recipe(nodes=30, density=density))
+    scaled = features(graph, feature_scaling=scaling)
+    assert scaled.dtype == np.float32
+    expected = reference(as_dense(graph.features).astype(float))
+    np.testing.assert_allclose(as_dense(scaled), expected, atol=1e-5)

@@ -1,0 +1,94 @@
+"""Training the same cases in different places, and comparing what comes of it."""
+
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+
+from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.data.graph import TEST, TRAIN, VAL
+from hpcgnn.kernels.process_group import ProcessGroup, joined
+from hpcgnn.plan.spec import ENCODERS, MODELS
+from hpcgnn.train.loop import fit
+from hpcgnn.train.partitioning import assign_owners
+from hpcgnn.train.settings import Settings
+from hpcgnn.train.trainer import Trainer
+
+BASE = Settings(hidden=(12, 16, 16), head_hidden=8, epochs=4, lr=1e-3, precision="fp32", threads=1)
+NOISY = {"dropout": 0.3, "input_dropout": 0.2, "feature_noise": 0.1, "label_noise": 0.2}
+# A bias before a batch norm has no true gradient, and Adam makes steps of its rounding errors.
+NORMED = {"norm": "batch", "residual": True, "lr": 1e-4}
+CASES = [
+    *((model, {}) for model in MODELS),
+    *((model, NOISY | NORMED) for model in ENCODERS),
+    ("gat", {"gat_heads": 2, "head": "none", "input_dropout": 0.2, "objective": "macro_f1"}),
+    ("gen", {"learn_aggregator": True, "norm": "layer", "linear_skip": True}),
+]
+
+
+@cache
+def graph_for(name, workers):
+    if name == "plain":
+        return generate(Recipe(nodes=90, features=60, classes=3, density=0.1))
+    from tests.nn.parity import make_graph, random_edges  # workers need not load PyG
+
+    graph = make_graph(90, random_edges(12, 30), directed=True, scale=30)
+    owners = assign_owners(graph.adjacency, workers, max(BASE.hidden))
+    degrees = graph.adjacency.sum(axis=0) + graph.adjacency.sum(axis=1)
+    edgeless = np.flatnonzero(np.bincount(owners, degrees) == 0)[0]
+    codes = np.where(owners == edgeless, TEST, np.resize([TRAIN, TRAIN, VAL], 90))
+    return replace(graph, given_splits=codes[None])
+
+
+def observe(graph, model, settings, group):
+    trainer = Trainer(graph, model, settings, 0, group)
+    trainer.epoch()
+    # After one step, Adam's average is a tenth of the gradient.
+    gradients = [t.flatten() for n, t in trainer.optimizer.state.items() if n.endswith("/exp_avg")]
+    result = fit(graph, model, settings, group=group, keep=["probabilities", "embeddings"])
+    return torch.cat(gradients).cpu().numpy(), result
+
+
+def observe_all(rank, workers, rendezvous, cases, device):
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(1)
+    group = ProcessGroup(torch.device(device, rank if device == "cuda" else None), rank, workers)
+    with joined(group, rendezvous):
+        return [observe(*case, group) for case in cases]
+
+
+def together(workers, rendezvous, cases, device="cpu"):
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
+        ranks = [
+            pool.submit(observe_all, r, workers, rendezvous, cases, device) for r in range(workers)
+        ]
+        return [rank.result(timeout=200) for rank in ranks]
+
+
+def assert_same(case, observed, device="cpu"):
+    (gradients, result), name = observed, f"{case[1]} {case[2]}"
+    expected_gradients, expected = observe(*case, ProcessGroup(torch.device(device)))
+    error = np.linalg.norm(gradients - expected_gradients)
+    assert error <= 1e-4 * np.linalg.norm(expected_gradients), name
+    assert result.curves.keys() == expected.curves.keys()
+    for curve, points in expected.curves.items():
+        assert result.curves[curve] == pytest.approx(points, rel=1e-4), f"{curve} of {name}"
+    assert np.array_equal(result.predictions, expected.predictions), name
+    actual, wanted = (r.artifacts["probabilities"]["probabilities"] for r in (result, expected))
+    assert actual == pytest.approx(wanted, abs=1e-4), name
+    actual, wanted = (r.artifacts["embeddings"]["embeddings"] for r in (result, expected))
+    assert actual == pytest.approx(wanted, abs=2e-3), name
+
+
+def cases_for(workers):
+    """On the second graph, a worker has no edge, no training node and no validation node."""
+    return [
+        (graph_for(name, workers), model, replace(BASE, split=split, **changes))
+        for name, split in (("plain", "random"), ("lopsided", "given"))
+        for model, changes in CASES
+    ]
