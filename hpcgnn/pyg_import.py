@@ -1,0 +1,22 @@
+"""Lets PyG 2.8 be imported beside torch 2.16.
+
+PyG calls `torch.jit.script` on two classes while it loads, and torch 2.16 has removed that name.
+This module can go once a release of PyG no longer does so.
+"""
+
+import sys
+
+
+class _RestoreJitScript:
+    """An import hook, so that torch is not loaded, or changed, until somebody imports PyG."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "torch_geometric":
+            import torch.jit._script
+
+            vars(torch.jit).setdefault("script", torch.jit._script.script)
+
+
+def install_hook() -> None:
+    sys.meta_path.insert(0, _RestoreJitScript())
