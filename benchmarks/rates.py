@@ -9,12 +9,11 @@ from torch.utils._pytree import tree_leaves
 
 from benchmarks.cases import Case
 from benchmarks.markdown import header, row
+from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.timing import fastest_epoch, in_new_process
-from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.nn.linear import Linear
 from hpcgnn.plan.spec import ENCODERS
 from hpcgnn.train.hardware import DTYPES, choose_precision, tuned_process
-from hpcgnn.train.trainer import Trainer
 
 _PRODUCTS = ("mm", "_linear_pointwise")
 
@@ -66,8 +65,8 @@ def _rates(threads: int) -> tuple[float, float]:
 
 def _count(case: Case, threads: int) -> tuple[int, int, float]:
     with tuned_process(threads):
-        trainer = Trainer(case.graph(), case.model, case.settings(), 0, ProcessGroup())
-        milliseconds = fastest_epoch(trainer.epoch)
+        trainer = our_trainer(case.graph(), case.model, case.settings())
+        milliseconds = fastest_epoch(lambda: trainer.run(1))
         with _Counter() as counter:
-            trainer.epoch()
+            epoch_of(trainer)
     return counter.operations, counter.moved, milliseconds

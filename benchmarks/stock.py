@@ -9,8 +9,9 @@ import torch_geometric.nn as pyg
 from torch import Tensor, nn
 
 from hpcgnn.data.graph import Graph, as_dense
+from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.splits import random_split
-from hpcgnn.task.task import make_features
+from hpcgnn.task.task import make_task
 from hpcgnn.train.settings import Settings
 
 
@@ -103,7 +104,10 @@ class StockTrainer:
     def __init__(
         self, graph: Graph, model: str, settings: Settings, seed: int, device: torch.device
     ) -> None:
-        self.x = torch.from_numpy(as_dense(make_features(graph, settings, seed))).to(device)
+        features = make_task(graph, settings, seed).features()
+        self.x = torch.from_numpy(as_dense(scale_features(features, settings.feature_scaling))).to(
+            device
+        )
         self.y = torch.from_numpy(graph.labels).to(device)
         self.edge_index = edge_index_of(graph).to(device)
         self.train, self.val, _ = (

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import nullcontext
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,11 +17,11 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmarks.cases import Case
+from benchmarks.ours import our_trainer
 from benchmarks.stock import StockTrainer
 from benchmarks.tuned import TunedTrainer
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train.hardware import default_device, is_out_of_memory, tuned_process
-from hpcgnn.train.trainer import Trainer
 
 _SECONDS_A_CASE, _LONG_EPOCH = 1.5, 5.0
 
@@ -84,12 +85,12 @@ def _time_side(case: Case, side: str, precision: str, threads: int) -> Timing | 
         # An expert tunes the allocator too.
         with nullcontext() if side == "stock" else tuned_process(threads):
             if side == "ours":
-                trainer: Trainer | StockTrainer = Trainer(*problem, ProcessGroup(device))
+                epoch = partial(our_trainer(*problem[:3], ProcessGroup(device)).run, 1)
             elif side == "stock":
-                trainer = StockTrainer(*problem, device)
+                epoch = StockTrainer(*problem, device).epoch
             else:
-                trainer = TunedTrainer(*problem, device, side)
-            milliseconds = fastest_epoch(trainer.epoch)
+                epoch = TunedTrainer(*problem, device, side).epoch
+            milliseconds = fastest_epoch(epoch)
     except Exception as error:
         if is_out_of_memory(error):
             return None

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from benchmarks.cases import Case
 from benchmarks.markdown import header, row
+from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.timing import gigabytes, new_processes
 from hpcgnn.kernels.process_group import ProcessGroup, joined
 from hpcgnn.train.hardware import tuned_process
-from hpcgnn.train.trainer import Trainer
 
 _CASE = Case("pubmed", "gcn", "class B")
 _EPOCHS = 5
@@ -57,19 +57,19 @@ def _measure(rank: int, workers: int, rendezvous: Path) -> list[float]:
     group = _MeteredGroup(rank=rank, size=workers)
     with joined(group, rendezvous):
         with tuned_process(1):  # at its end it hands back what was freed, where epochs could hide
-            trainer = Trainer(_CASE.graph(), _CASE.model, _CASE.settings(), 0, group)
+            trainer = our_trainer(_CASE.graph(), _CASE.model, _CASE.settings(), group)
         # An epoch's tensors at their peak, gradients included: each large one is mapped on its own.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 17)
         Path("/proc/self/clear_refs").write_text("5")
         set_up, seconds = gigabytes("VmRSS"), []
         for _ in range(2):
-            trainer.epoch()
+            epoch_of(trainer)
         peaks = [gigabytes("VmHWM")]
         with tuned_process(1):
             for _ in range(_EPOCHS):
                 group.traffic.update(rows=0, sums=0)
                 started = time.perf_counter()
-                trainer.epoch()
+                epoch_of(trainer)
                 seconds.append(time.perf_counter() - started)
     added = ((peak - set_up) * 1e3 for peak in (*peaks, gigabytes("VmHWM")))
     return [min(seconds[1:]) * 1e3, *added, *(count / 1e6 for count in group.traffic.values())]

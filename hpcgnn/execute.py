@@ -11,26 +11,22 @@ import torch
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
-from hpcgnn.plan.job import Order, Pruned, Suspended, rises
+from hpcgnn.plan.job import Order, Pruned, Suspended
 from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
 from hpcgnn.store.schema import read_summary, write_run
 from hpcgnn.train.hardware import is_out_of_memory
-from hpcgnn.train.loop import Training, fit
+from hpcgnn.train.loop import fit
 from hpcgnn.train.plug_ins import described
 from hpcgnn.train.result import Diverged, Summary
+from hpcgnn.train.trainer import Trainer
 
 OnEpoch = Callable[[int], bool | None]
 """Takes the epochs done. If it returns True, the run saves its state and stops."""
 
 _load_once = cache(DataCache.load)
-
-
-class _Halt(Exception):
-    def __init__(self, outcome: Pruned | Suspended) -> None:
-        self.outcome = outcome
 
 
 def execute(order: Order, place: JobEnvironment, on_epoch: OnEpoch) -> Outcome:
@@ -44,8 +40,6 @@ def execute(order: Order, place: JobEnvironment, on_epoch: OnEpoch) -> Outcome:
             outcome = stored if stored and is_stored else _train(order, place, group, on_epoch)
     except PeerLost:
         raise
-    except _Halt as halt:
-        outcome = halt.outcome
     except Diverged as error:
         outcome = Failure.record(store, order, "diverged", str(error))
     except HpcgnnError as error:
@@ -76,25 +70,23 @@ def _already_stored(order: Order, store: Store) -> Summary | None:
     return None
 
 
-def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: OnEpoch) -> Summary:
+def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: OnEpoch) -> Outcome:
     """All workers hold the same state and result, and the leader writes them."""
     spec, store, thresholds = order.spec, place.store, dict(order.thresholds)
     last_save = time.monotonic()
     if spec.plug_in:
         spec.plug_in.check_unchanged()
 
-    def between_epochs(training: Training) -> None:
+    def should_suspend(trainer: Trainer) -> bool:
         nonlocal last_save
-        if training.epoch in thresholds and training.best_score < thresholds[training.epoch]:
-            raise _Halt(Pruned(rises(training.scores), training.epoch, training.seconds))
-        if group.total(group.is_main and bool(on_epoch(training.epoch))):
-            if group.is_main:
-                write_artifact(store, spec.run_id, "state", training.state())
-            raise _Halt(Suspended(training.epoch))
-        if group.is_main and time.monotonic() - last_save >= place.seconds_between_saves:
+        if on_epoch(trainer.epoch):
+            write_artifact(store, spec.run_id, "state", trainer.checkpoint())
+            return True
+        if time.monotonic() - last_save >= place.seconds_between_saves:
             with suppress(HpcgnnError):  # a disk too full for the state may still hold the row
-                write_artifact(store, spec.run_id, "state", training.state())
+                write_artifact(store, spec.run_id, "state", trainer.checkpoint())
             last_save = time.monotonic()
+        return False
 
     result = fit(
         (_load_once if group.size == 1 else DataCache.load)(place.data, spec.dataset),
@@ -104,9 +96,12 @@ def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: O
         group=group,
         rerun=spec.rerun,
         keep=order.keep,
-        state=read_artifact(store, spec.run_id, "state"),
-        between_epochs=between_epochs,
+        checkpoint=read_artifact(store, spec.run_id, "state"),
+        prune_thresholds=thresholds,
+        should_suspend=should_suspend,
     )
+    if isinstance(result, Pruned | Suspended):
+        return result
     if not group.is_main:
         return result.summary
     try:

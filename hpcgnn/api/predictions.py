@@ -53,7 +53,8 @@ class Predictor:
         """A row for each node. Embeddings are those of the best single model."""
         vectors = self._of_best("node_embeddings")["embeddings"] if embeddings else None
         probabilities = self._outputs.probabilities(self.choice.members, self._labels)
-        task = make_task(self._graph, self._best.run.settings, self._best.run.seed, self._labels)
+        rerun = None if self._labels == "split" else self._labels
+        task = make_task(self._graph, self._best.run.settings, self._best.run.seed, rerun)
         parts = ["unused", "unlabelled", *task.split._fields]
         codes = (self._graph.labels == UNLABELLED).astype(int)
         for code, nodes in enumerate(task.split, start=2):

@@ -5,10 +5,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.task.task import Rerun
 from hpcgnn.train.plug_ins import PlugIn, is_plug_in
 from hpcgnn.train.settings import Settings, checked_settings, science
 
@@ -27,10 +28,6 @@ WIDTH_CLASSES: dict[str, dict[str, Any]] = {
     "B": {"hidden": (1550, 1550, 1550), "head_hidden": 1700},
     "C": {"hidden": (550, 550, 550), "head_hidden": 700},
 }
-
-Rerun = Literal["split", "all"] | int
-"""The labels on which a finished run is trained again for predictions: those of its own training
-nodes, all of them, or all but one fold. A rerun is no result, and stores only artifacts."""
 
 _PLUG_IN = "plug-in"
 _MODELS_THAT_USE = {

@@ -10,7 +10,7 @@ from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.layout import Store
 from hpcgnn.store.runs import read_runs
 from hpcgnn.store.schema import write_ensemble
-from hpcgnn.task.task import make_task
+from hpcgnn.task.task import Labelled, make_task
 
 
 def ensemble_id(members: Sequence[RunSpec]) -> str:
@@ -29,7 +29,11 @@ def store_ensemble(members: Sequence[RunSpec], store: Store, data: DataCache) ->
     if lacking:
         return lacking
     predictions = total.argmax(axis=1)
-    scores = make_task(data.load(first.dataset), first.settings, first.seed).scores(predictions)
+    graph = data.load(first.dataset)
+    task = make_task(graph, first.settings, first.seed)
+    parts = {"train": task.train, "val": task.val}
+    parts["test"] = Labelled(task.split.test, graph.labels[task.split.test])
+    scores = {name: task.scores(p.labels, total[p.nodes]) for name, p in parts.items()}
     rows = [read_runs(store, among=[member.run_id]).row(0, named=True) for member in members]
     write_ensemble(store, ensemble_id(members), rows, scores, predictions)
     return []

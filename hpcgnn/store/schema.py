@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ import pyarrow.parquet as pq
 from hpcgnn import __version__
 from hpcgnn.plan.spec import ENSEMBLE, RunSpec, settings_in_use
 from hpcgnn.store.layout import FORMAT_VERSION, Store
-from hpcgnn.task.metrics import Scores
 from hpcgnn.train.result import Result, Summary
 
 _CURVE = pa.list_(pa.float32())
@@ -124,7 +124,7 @@ def write_ensemble(
     store: Store,
     run_id: str,
     members: Sequence[Mapping[str, Any]],
-    scores: Mapping[str, Scores],
+    scores: Mapping[str, SimpleNamespace],
     predictions: np.ndarray,
 ) -> None:
     """Its row has what its members' rows agree on, and their summed time and size."""
@@ -150,13 +150,14 @@ def write_ensemble(
     _write(store, row, predictions)
 
 
-def _score_columns(train: Scores, val: Scores, test: Scores) -> dict[str, float]:
+def _score_columns(
+    train: SimpleNamespace, val: SimpleNamespace, test: SimpleNamespace
+) -> dict[str, float]:
     return {
         "train_accuracy": train.accuracy,
         "val_accuracy": val.accuracy,
         "val_macro_f1": val.macro_f1,
-        **{f"test_{name}": value for name, value in test._asdict().items()},
-        "test_micro_f1": test.micro_f1,
+        **{f"test_{name}": value for name, value in vars(test).items()},
     }
 
 

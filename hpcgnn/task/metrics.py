@@ -1,39 +1,118 @@
-"""Scores as scikit-learn defines them, without its second of import time in every worker."""
+"""Metrics as scikit-learn defines them, written once for numpy's arrays and torch's tensors.
 
-from typing import NamedTuple
+None of them reads a value back to the host or has a shape that depends on one, so each can choose
+the best epoch inside a CUDA graph.
+"""
 
-import numpy as np
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-
-class Scores(NamedTuple):
-    accuracy: float
-    macro_f1: float
-    macro_precision: float
-    macro_recall: float
-
-    @property
-    def micro_f1(self) -> float:
-        """With one class a node, every false positive is also a false negative."""
-        return self.accuracy
+type Array = Any
+"""A numpy array or a torch tensor."""
 
 
-def score(labels: np.ndarray, predictions: np.ndarray) -> Scores:
-    """Macro scores average over the classes that are present or predicted; 0/0 counts as 0."""
-    if not len(labels):
-        return Scores(*[np.nan] * 4)
-    classes = int(max(labels.max(), predictions.max())) + 1
-    hits, actual, predicted = (
-        np.bincount(values, minlength=classes)
-        for values in (labels[labels == predictions], labels, predictions)
+class Predicted(NamedTuple):
+    """What a model says of some nodes, beside their labels."""
+
+    labels: Array
+    probabilities: Array
+    """[nodes, classes]"""
+    predictions: Array
+    """The most probable classes, unless a decision threshold says otherwise."""
+    positive: int | None = None
+    """With two classes, the one that is ranked. Without it, every class is ranked in turn."""
+
+
+class Metric(NamedTuple):
+    title: str
+    compute: Callable[[Predicted], Array]
+    """Gives a float64 scalar of the input's library, which is NaN where it is not defined."""
+
+
+def _accuracy(predicted: Predicted) -> Array:
+    return _mean(predicted.labels == predicted.predictions, predicted.labels >= 0)
+
+
+def _macro(ratio: Callable[[Array, Array, Array], tuple[Array, Array]]) -> Callable[..., Array]:
+    """The mean over the classes that are present or predicted, where 0/0 counts as 0."""
+
+    def compute(predicted: Predicted) -> Array:
+        labels, xp = predicted.labels, _library(predicted.labels)
+        classes = xp.arange(predicted.probabilities.shape[1], device=labels.device)
+        is_actual, is_called = labels[:, None] == classes, predicted.predictions[:, None] == classes
+        hits, actual, called = map(_count, (is_actual & is_called, is_actual, is_called))
+        part, whole = ratio(hits, actual, called)
+        return _mean(part / whole.clip(min=1), actual + called > 0)
+
+    return compute
+
+
+def _ranking(credit: Callable[[Array, Array], Array]) -> Callable[..., Array]:
+    """The mean over the classes that have both members and others among the nodes.
+
+    `credit` takes a class's probabilities and its members, and gives what each member earns.
+    """
+
+    def compute(predicted: Predicted) -> Array:
+        labels, probabilities, _, positive = predicted
+        scores, is_defined, xp = [], [], _library(labels)
+        for label in range(probabilities.shape[1]) if positive is None else [positive]:
+            is_member = labels == label
+            earned = credit(probabilities[:, label] + 0, is_member)  # + 0 makes it contiguous
+            scores.append(_mean(earned, is_member))
+            is_defined.append(is_member.any() & ~is_member.all())
+        return _mean(xp.stack(scores), xp.stack(is_defined))
+
+    return compute
+
+
+def _share_outranked(scores: Array, is_member: Array) -> Array:
+    """The share of the other nodes that score lower, with a tie as a half."""
+    lower, tied_or_lower = (_below(scores, ~is_member, side) for side in ("left", "right"))
+    return (lower + tied_or_lower) / (2 * _count(~is_member).clip(min=1))
+
+
+def _precision_at(scores: Array, is_member: Array) -> Array:
+    """The precision with each node's own score as the threshold."""
+    found, wrong = (
+        _count(among) - _below(scores, among, "left") for among in (is_member, ~is_member)
     )
-    seen = actual + predicted > 0
+    return found / (found + wrong).clip(min=1)
 
-    def macro(counts: np.ndarray, totals: np.ndarray) -> float:
-        return float(np.mean(counts[seen] / np.maximum(totals[seen], 1)))
 
-    return Scores(
-        accuracy=float(hits.sum() / len(labels)),
-        macro_f1=macro(2 * hits, actual + predicted),
-        macro_precision=macro(hits, predicted),
-        macro_recall=macro(hits, actual),
+def _below(scores: Array, among: Array, side: str) -> Array:
+    xp = _library(scores)
+    others = xp.where(among, scores, xp.inf)
+    return xp.asarray(
+        xp.searchsorted(others[others.argsort()], scores, side=side), dtype=xp.float64
     )
+
+
+def _mean(values: Array, counts: Array) -> Array:
+    """The mean of the values that count, or NaN if none does."""
+    xp, count = _library(values), _count(counts)
+    total = _count(xp.where(counts, values, 0))
+    return xp.where(count > 0, total / count.clip(min=1), xp.nan)
+
+
+def _count(values: Array) -> Array:
+    return values.sum(0, dtype=_library(values).float64)
+
+
+def _library(array: Array) -> Any:
+    return sys.modules[type(array).__module__]
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", _accuracy),
+    "macro_f1": Metric(
+        "macro F1", _macro(lambda hits, actual, called: (2 * hits, actual + called))
+    ),
+    # With one class a node, every false positive is also a false negative.
+    "micro_f1": Metric("micro F1", _accuracy),
+    "macro_precision": Metric("macro precision", _macro(lambda hits, _, called: (hits, called))),
+    "macro_recall": Metric("macro recall", _macro(lambda hits, actual, _: (hits, actual))),
+    "roc_auc": Metric("ROC-AUC", _ranking(_share_outranked)),
+    "average_precision": Metric("average precision", _ranking(_precision_at)),
+}

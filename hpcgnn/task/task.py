@@ -1,49 +1,89 @@
-"""What a seed and the settings make of a graph: the split, the noise and the model's input."""
+"""What a seed and the settings make of a graph: the problem that a learner is given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from hpcgnn.data.graph import FeatureMatrix, Graph
-from hpcgnn.plan.spec import Rerun
-from hpcgnn.task.metrics import Scores, score
+from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph
+from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.noise import add_feature_noise, flip_labels
-from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.splits import SPLITS, Split, fold_split
-from hpcgnn.train.settings import Settings
+
+if TYPE_CHECKING:
+    from hpcgnn.train.settings import Settings
+
+Rerun = Literal["split", "all"] | int
+"""The labels on which a finished run is trained again for predictions: those of its own training
+nodes, all of them, or all but one fold. A rerun is no result, and stores only artifacts."""
 
 
-@dataclass(frozen=True, eq=False)
-class Task:
+class Labelled(NamedTuple):
+    nodes: np.ndarray
     labels: np.ndarray
-    """With their noise. Test labels never have any."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Task:
+    graph: Graph
+    """Its labels have their noise, and only training and validation nodes have one."""
     split: Split
-    true_labels: np.ndarray
-    class_names: tuple[str, ...]
+    seed: int
+    objective: str
+    feature_noise: float
 
-    def scores(self, predictions: np.ndarray) -> dict[str, Scores]:
-        """Of every node's predicted class, by part of the split."""
-        parts = self.split._asdict().items()
-        return {part: score(self.labels[nodes], predictions[nodes]) for part, nodes in parts}
+    @property
+    def classes(self) -> int:
+        return len(self.graph.class_names)
+
+    @property
+    def train(self) -> Labelled:
+        return Labelled(self.split.train, self.graph.labels[self.split.train])
+
+    @property
+    def val(self) -> Labelled:
+        return Labelled(self.split.val, self.graph.labels[self.split.val])
+
+    @cached_property
+    def positive(self) -> int | None:
+        """With two classes, the one that is rarer among the training labels."""
+        if self.classes != 2:
+            return None
+        first, second = np.bincount(self.train.labels, minlength=2)
+        return int(second <= first)
+
+    def features(self) -> FeatureMatrix:
+        """The graph's features with their noise, which is drawn anew at each call."""
+        return add_feature_noise(self.graph.features, self.feature_noise, self.seed)
+
+    def scores(self, labels: np.ndarray, probabilities: np.ndarray) -> SimpleNamespace:
+        """Every metric, by its name, for some nodes' labels and their probabilities."""
+        predicted = Predicted(labels, probabilities, probabilities.argmax(axis=1), self.positive)
+        return SimpleNamespace(**{name: float(m.compute(predicted)) for name, m in METRICS.items()})
 
 
-def make_task(graph: Graph, settings: Settings, seed: int, rerun: Rerun | None = None) -> Task:
+def make_task(graph: Graph, settings: "Settings", seed: int, rerun: Rerun | None = None) -> Task:
     if rerun is None or rerun == "split":
         split = SPLITS[settings.split](graph, seed)
     else:
         split = fold_split(graph, seed, None if rerun == "all" else rerun)
-    labels = flip_labels(
+    known = np.concatenate([split.train, split.val])
+    labels = np.full_like(graph.labels, UNLABELLED)
+    labels[known] = flip_labels(
         graph.labels,
-        np.concatenate([split.train, split.val]) if settings.label_noise_on_val else split.train,
+        known if settings.label_noise_on_val else split.train,
         classes=len(graph.class_names),
         probability=settings.label_noise,
         kind=settings.label_noise_kind,
         seed=seed,
+    )[known]
+    return Task(
+        graph=replace(graph, labels=labels),
+        # A rerun's number of epochs is settled, so it is not validated.
+        split=split if rerun is None else split._replace(val=split.val[:0]),
+        seed=seed,
+        objective=settings.objective,
+        feature_noise=settings.feature_noise,
     )
-    return Task(labels, split, graph.labels, graph.class_names)
-
-
-def make_features(graph: Graph, settings: Settings, seed: int) -> FeatureMatrix:
-    """Noise belongs to the data and scaling to the model, so noise comes first."""
-    noisy = add_feature_noise(graph.features, settings.feature_noise, seed)
-    return scale_features(noisy, settings.feature_scaling)

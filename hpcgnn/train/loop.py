@@ -1,95 +1,85 @@
 """The protocol: train, keep the epoch that is best on validation, and score it."""
 
-import math
-import time
 from collections.abc import Callable, Collection, Mapping
+from typing import Literal
 
 import numpy as np
 import torch
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.plan.job import Artifact
-from hpcgnn.plan.spec import Rerun
-from hpcgnn.task.metrics import score
+from hpcgnn.plan.job import Artifact, Pruned, Suspended, rises
+from hpcgnn.task.scaling import scale_features
+from hpcgnn.task.streams import Stream
+from hpcgnn.task.task import Labelled, Rerun, Task, make_task
+from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import default_device, describe, tuned_process
-from hpcgnn.train.result import Diverged, Result
+from hpcgnn.train.losses import LOSSES
+from hpcgnn.train.network import Network
+from hpcgnn.train.plug_ins import is_plug_in
+from hpcgnn.train.result import Result
 from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 
-State = Mapping[str, np.ndarray]
+type Ending = Literal["finished", "pruned", "suspended"]
 
 
-class Training:
-    """A run between two epochs."""
+def make_trainer(
+    task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
+) -> Trainer:
+    features = scale_features(task.features(), settings.feature_scaling)
+    # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
+    is_cautious = is_plug_in(model) and settings.precision == "auto"
+    network = Network(
+        build_model(
+            model, settings, features=features.shape[1], classes=task.classes, seed=task.seed
+        ),
+        task.graph.adjacency,
+        features,
+        classes=task.classes,
+        precision="fp32" if is_cautious else settings.precision,
+        group=group,
+        dropout_seed=Stream.DROPOUT.key(task.seed),
+    )
+    loss = LOSSES["sigmoid" if model == "one-layer" else "softmax"]
+    return Trainer(network, task, settings, loss, plotted=plotted)
 
-    def __init__(self, trainer: Trainer, settings: Settings) -> None:
-        self.trainer, self._settings = trainer, settings
-        self.curves: dict[str, list[float]] = {}
-        self.best_epoch, self.seconds = 0, 0.0
-        self.precisions = {trainer.precision}
-        self._weights = trainer.model.state_dict()
-        self.best_weights = {name: value.clone() for name, value in self._weights.items()}
 
-    @property
-    def scores(self) -> list[float]:
-        """The validation score of each epoch so far. Without any, the latest epoch is the best."""
-        return self.curves.get(f"val_{self._settings.objective}", [])
+def train(
+    trainer: Trainer,
+    settings: Settings,
+    *,
+    checkpoint: Mapping[str, np.ndarray] | None = None,
+    prune_thresholds: Mapping[int, float] | None = None,
+    should_suspend: Callable[[Trainer], bool] = lambda _: False,
+) -> Ending:
+    """Train until the epochs or the patience run out, or the run is pruned or suspended.
 
-    @property
-    def epoch(self) -> int:
-        return len(self.curves.get("train_loss", []))
+    A run is pruned at an epoch of `prune_thresholds` if its best score is below that epoch's.
+    A GPU runs many epochs between two looks at the curves, but never past one at which the run
+    could end, so the outcome is the same as if each were looked at.
+    """
+    group, thresholds = trainer.network.group, prune_thresholds or {}
+    # On a network disk, one worker may find a later checkpoint than another does, or none.
+    saved_epochs = len(checkpoint["curve/train_loss"]) if checkpoint else 0
+    are_in_step = group.total(group.total(saved_epochs) != saved_epochs * group.size) == 0
+    if checkpoint and are_in_step:
+        trainer.restore(checkpoint)
 
-    @property
-    def best_score(self) -> float:
-        return self.scores[self.best_epoch - 1] if self.best_epoch and self.scores else -math.inf
+    def last_epoch() -> int:
+        return min(settings.epochs, trainer.best_epoch + (settings.patience or settings.epochs))
 
-    @property
-    def is_finished(self) -> bool:
-        patience = self._settings.patience or math.inf
-        return self.epoch >= self._settings.epochs or self.epoch - self.best_epoch >= patience
-
-    def step(self) -> None:
-        started = time.perf_counter()
-        points = self.trainer.epoch()
-        for name in ("train_loss", "val_loss"):
-            if not math.isfinite(points.get(name, 0)):
-                raise Diverged(f"{name} became {points[name]} at epoch {self.epoch + 1}")
-        for name, value in points.items():
-            self.curves.setdefault(name, []).append(value)
-        if not self.scores or self.scores[-1] > self.best_score:
-            self.best_epoch = self.epoch
-            for name, weight in self._weights.items():
-                self.best_weights[name].copy_(weight)
-        self.seconds += time.perf_counter() - started
-
-    def state(self) -> State:
-        """All that it takes to go on exactly. Dropout needs nothing: the epoch keys it."""
-        return {
-            **{name: tensor.cpu().numpy() for name, tensor in self._tensors().items()},
-            **{f"curve/{name}": np.array(points) for name, points in self.curves.items()},
-            "seconds": np.array(self.seconds),
-            "precisions": np.array(sorted(self.precisions)),
-        }
-
-    def restore(self, state: State) -> None:
-        for name, tensor in self._tensors().items():
-            tensor.copy_(torch.from_numpy(state[name]))
-        self.curves = {
-            name.removeprefix("curve/"): points.tolist()
-            for name, points in state.items()
-            if name.startswith("curve/")
-        }
-        self.best_epoch = int(np.argmax(self.scores)) + 1 if self.scores else self.epoch
-        self.seconds = float(state["seconds"])
-        self.precisions.update(state["precisions"].tolist())
-        self.trainer.epochs_done = self.epoch
-
-    def _tensors(self) -> dict[str, torch.Tensor]:
-        adam = self.trainer.optimizer.state
-        groups = {"now": self._weights, "best": self.best_weights, "adam": adam}
-        return {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
+    while trainer.epoch < last_epoch():
+        checks = (epoch for epoch in thresholds if epoch > trainer.epoch)
+        trainer.run(min(last_epoch(), trainer.epoch + trainer.stride, *checks) - trainer.epoch)
+        if trainer.epoch == last_epoch():
+            break
+        if trainer.best_score < thresholds.get(trainer.epoch, -np.inf):
+            return "pruned"
+        if group.total(group.is_main and should_suspend(trainer)):
+            return "suspended"
+    return "finished"
 
 
 def fit(
@@ -102,55 +92,58 @@ def fit(
     group: ProcessGroup | None = None,
     rerun: Rerun | None = None,
     keep: Collection[Artifact] = (),
-    state: State | None = None,
-    between_epochs: Callable[[Training], None] | None = None,
-) -> Result:
-    """Train one model on one graph, on the GPU if there is one, from `state` if it is given.
-
-    With a team, each of its workers makes this call, and each gets the whole result.
-    """
+    checkpoint: Mapping[str, np.ndarray] | None = None,
+    prune_thresholds: Mapping[int, float] | None = None,
+    should_suspend: Callable[[Trainer], bool] = lambda _: False,
+) -> Result | Pruned | Suspended:
+    """Train one model on one graph, on the GPU if there is one."""
     group = group or ProcessGroup(device or default_device())
+    task = make_task(graph, settings, seed, rerun)
+    _, val, nodes = task.split
+    test = Labelled(nodes, graph.labels[nodes])
     with tuned_process(settings.threads):
-        trainer = Trainer(graph, model, settings, seed, group, rerun)
-        del graph  # a worker keeps only its own share of the features
-        training = Training(trainer, settings)
-        # On a network disk, one worker may find a later state than another does, or none.
-        saved_epochs = len(state["curve/train_loss"]) if state else 0
-        are_in_step = group.total(group.total(saved_epochs) != saved_epochs * group.size) == 0
-        if state and are_in_step:
-            training.restore(state)
-        while not training.is_finished:
-            training.step()
-            if between_epochs and not training.is_finished:
-                between_epochs(training)
+        # The one-layer GCN's paper plots test curves.
+        plotted = test if model == "one-layer" and rerun is None else None
+        trainer = make_trainer(task, model, settings, group, plotted)
+        ending = train(
+            trainer,
+            settings,
+            checkpoint=checkpoint,
+            prune_thresholds=prune_thresholds,
+            should_suspend=should_suspend,
+        )
+        if ending == "pruned":
+            return Pruned(rises(trainer.scores), trainer.epoch, trainer.seconds)
+        if ending == "suspended":
+            return Suspended(trainer.epoch)
 
-        test = trainer.task.split.test
-        last_test = score(trainer.task.labels[test], trainer.logits_of(test).argmax(dim=1).numpy())
-        trainer.load(training.best_weights)
-        logits = trainer.logits()
-        predictions = logits.argmax(dim=1).numpy()
+        network = trainer.network
+        last = trainer.loss.probabilities(network.logits_of(test.nodes)).numpy()
+        network.load(trainer.best_weights())
+        probabilities = trainer.loss.probabilities(network.logits(val, test.nodes)).numpy()
+        predictions = probabilities.argmax(axis=1)
         artifacts: dict[Artifact, dict[str, np.ndarray]] = {}
         if "probabilities" in keep:
-            artifacts["probabilities"] = {"probabilities": trainer.probabilities(logits)}
+            artifacts["probabilities"] = {"probabilities": probabilities.astype(np.float32)}
         if "embeddings" in keep:
-            artifacts["embeddings"] = sample_embeddings(trainer, predictions, seed)
+            artifacts["embeddings"] = sample_embeddings(network, task, graph.labels, predictions)
         if "node_embeddings" in keep:
-            embeddings = trainer.embeddings(np.arange(len(predictions)))
+            embeddings = network.embeddings(np.arange(len(predictions)))
             artifacts["node_embeddings"] = {"embeddings": embeddings.numpy()}
         if "weights" in keep:
-            weights = training.best_weights.items()
-            artifacts["weights"] = {name: weight.cpu().numpy() for name, weight in weights}
+            artifacts["weights"] = network.weights()
+        parts = {"train": task.train, "val": task.val, "test": test}
         return Result(
-            **trainer.task.scores(predictions),
-            last_test_accuracy=last_test.accuracy,
+            **{name: task.scores(p.labels, probabilities[p.nodes]) for name, p in parts.items()},
+            last_test_accuracy=task.scores(test.labels, last).accuracy,
             predictions=predictions,
-            curves=training.curves,
+            curves=trainer.curves,
             artifacts=artifacts,
-            best_epoch=training.best_epoch,
-            epochs_run=training.epoch,
-            train_seconds=training.seconds,
-            parameters=sum(parameter.numel() for parameter in trainer.model.parameters()),
+            best_epoch=trainer.best_epoch,
+            epochs_run=trainer.epoch,
+            train_seconds=trainer.seconds,
+            parameters=network.parameters,
             device=describe(group.device),
-            precision="+".join(sorted(training.precisions)),
+            precision="+".join(sorted(trainer.precisions)),
             threads=torch.get_num_threads(),
         )

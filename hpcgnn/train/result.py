@@ -1,13 +1,13 @@
 """How a run ends."""
 
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.job import Artifact
-from hpcgnn.task.metrics import Scores
 
 
 class Diverged(HpcgnnError):
@@ -27,9 +27,9 @@ class Summary(NamedTuple):
 class Result:
     """The scores and predictions are those of `best_epoch`, which counts from 1."""
 
-    train: Scores
-    val: Scores
-    test: Scores
+    train: SimpleNamespace
+    val: SimpleNamespace
+    test: SimpleNamespace
     last_test_accuracy: float
     predictions: np.ndarray
     curves: dict[str, list[float]]

@@ -44,7 +44,7 @@ class Settings:
     epochs: int = 2000
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
-    objective: Literal["accuracy", "macro_f1"] = "accuracy"
+    objective: Literal["accuracy", "macro_f1", "roc_auc", "average_precision"] = "accuracy"
     """The validation score that chooses the epoch, and in a search the model."""
     lr: float = 1e-4
     weight_decay: float = 0.0

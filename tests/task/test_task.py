@@ -8,8 +8,9 @@ from sklearn import preprocessing
 
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import UNLABELLED, as_dense
+from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.splits import given_split, random_split, stratified_split
-from hpcgnn.task.task import make_features, make_task
+from hpcgnn.task.task import make_task
 from hpcgnn.train.settings import Settings
 
 GRAPH = generate(Recipe(nodes=20_000, features=20, classes=4))
@@ -20,7 +21,8 @@ def task(seed=0, **changes):
 
 
 def features(graph=GRAPH, **changes):
-    return make_features(graph, Settings(**changes), 0)
+    settings = Settings(**changes)
+    return scale_features(make_task(graph, settings, 0).features(), settings.feature_scaling)
 
 
 @given(labelled=st.integers(5, 200), seed=st.integers(0, 2**63 - 1))
@@ -56,11 +58,11 @@ def test_feature_noise_is_one_gaussian_draw_a_seed():
 @pytest.mark.parametrize("on_val", [False, True])
 def test_label_noise_flips_the_right_labels(kind, shares, on_val):
     noisy = task(label_noise=0.3, label_noise_kind=kind, label_noise_on_val=on_val)
-    steps = (noisy.labels - GRAPH.labels) % 4
-    train, val, test = (np.bincount(steps[n], minlength=4) / len(n) for n in noisy.split)
+    steps = (noisy.graph.labels - GRAPH.labels) % 4
+    train, val, _ = (np.bincount(steps[n], minlength=4) / len(n) for n in noisy.split)
     assert train == pytest.approx(shares, abs=0.015)
     assert val == pytest.approx(shares if on_val else [1, 0, 0, 0], abs=0.025 * on_val)
-    assert test[0] == 1
+    assert (noisy.graph.labels[noisy.split.test] == UNLABELLED).all()
 
 
 @given(sizes=st.lists(st.integers(3, 60), min_size=2, max_size=3), seed=st.integers(0, 99))

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.ours import epoch_of, our_trainer
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.kernels.process_group import ProcessGroup, joined
@@ -17,7 +18,6 @@ from hpcgnn.plan.spec import ENCODERS, MODELS
 from hpcgnn.train.loop import fit
 from hpcgnn.train.partitioning import assign_owners
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.trainer import Trainer
 
 BASE = Settings(hidden=(12, 16, 16), head_hidden=8, epochs=4, lr=1e-3, precision="fp32", threads=1)
 NOISY = {"dropout": 0.3, "input_dropout": 0.2, "feature_noise": 0.1, "label_noise": 0.2}
@@ -46,8 +46,8 @@ def graph_for(name, workers):
 
 
 def observe(graph, model, settings, group):
-    trainer = Trainer(graph, model, settings, 0, group)
-    trainer.epoch()
+    trainer = our_trainer(graph, model, settings, group)
+    epoch_of(trainer)
     # After one step, Adam's average is a tenth of the gradient.
     gradients = [t.flatten() for n, t in trainer.optimizer.state.items() if n.endswith("/exp_avg")]
     result = fit(graph, model, settings, group=group, keep=["probabilities", "embeddings"])

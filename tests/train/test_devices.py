@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from benchmarks.ours import epoch_of, our_trainer
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.train.trainer import Trainer
 from tests.train.groups import BASE, CASES
 
 each_case = pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
@@ -41,15 +42,15 @@ class OnMeta(TorchDispatchMode):
 def test_an_epoch_keeps_to_its_device_and_waits_for_it_once(small_graph, model, changes, precision):
     settings = replace(BASE, precision=precision, **changes)
     with OnMeta() as mode:
-        trainer = Trainer(small_graph, model, settings, 0, ProcessGroup(torch.device("meta")))
-        trainer.epoch()
+        trainer = our_trainer(small_graph, model, settings, ProcessGroup(torch.device("meta")))
+        epoch_of(trainer)
         mode.reads = 0
-        trainer.epoch()
+        epoch_of(trainer)
         # GEN must see whether its exponents fit the float range, and macro F1 needs predictions.
         expected = 1 + 6 * (model == "gen") + (settings.objective == "macro_f1")
         assert 1 <= mode.reads <= expected
-        assert trainer.logits().shape == (200, 3)
-        assert len(trainer.embeddings(trainer.task.split.val)) == 40
+        assert trainer.network.logits().shape == (200, 3)
+        assert len(trainer.network.embeddings(np.arange(40))) == 40
 
 
 def test_a_tensor_left_on_the_cpu_is_caught():

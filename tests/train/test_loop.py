@@ -5,20 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn import metrics
 
+from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.stock import StockTrainer
 from hpcgnn.data.graph import as_dense
-from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.plan.spec import ENCODERS, MODELS
-from hpcgnn.task.metrics import score
 from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
 from hpcgnn.train.result import Diverged
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.trainer import Trainer
 
 CPU = torch.device("cpu")
 QUICK = Settings(hidden=(16, 16, 16), head_hidden=16, epochs=30, lr=0.01, threads=1)
@@ -31,25 +27,25 @@ def quick_fit(graph, model, seed=0, **changes):
 @pytest.mark.parametrize("model", [*ENCODERS, "mlp"])
 def test_epochs_follow_a_stock_pyg_script(small_graph, model):
     settings = replace(QUICK, head_dropout=0, precision="fp32", lr=1e-3, weight_decay=1e-3)
-    ours = Trainer(small_graph, model, settings, 0, ProcessGroup())
+    ours = our_trainer(small_graph, model, settings)
     stock = StockTrainer(small_graph, model, settings, 0, CPU)
-    stock.model.load_state_dict(ours.model.state_dict())
+    stock.model.load_state_dict(
+        {name: torch.tensor(value) for name, value in ours.network.weights().items()}
+    )
     for _ in range(8):
-        actual, expected = ours.epoch(), stock.epoch()
+        actual, expected = epoch_of(ours), stock.epoch()
         assert {name: actual[name] for name in expected} == pytest.approx(expected, rel=2e-4)
 
 
 def test_the_one_layer_loss_is_that_of_its_dense_formula(small_graph):
     graph = replace(small_graph, features=small_graph.features * 7)
-    trainer = Trainer(
-        graph, "one-layer", Settings(feature_scaling="max", precision="fp32"), 0, ProcessGroup()
-    )
-    weight = trainer.model.encoder.convs[0].lin.weight.detach().numpy().copy()
-    identity, train = np.eye(200), trainer.task.split.train
+    trainer = our_trainer(graph, "one-layer", Settings(feature_scaling="max", precision="fp32"))
+    weight = trainer.network.weights()["encoder.convs.0.lin.weight"]
+    identity, train = np.eye(200), random_split(graph, 0).train
     mix = 0.5 * identity + 0.5 * (identity + graph.adjacency.toarray())
     outputs = 1 / (1 + np.exp(-mix @ as_dense(small_graph.features) @ weight.T))
     expected = metrics.log_loss(np.eye(3)[graph.labels[train]].ravel(), outputs[train].ravel())
-    assert trainer.epoch()["train_loss"] == pytest.approx(expected, rel=1e-5)
+    assert epoch_of(trainer)["train_loss"] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -115,19 +111,6 @@ def test_a_run_neither_reads_nor_moves_the_global_generator(small_graph):
 def test_divergence_is_an_error_and_not_a_score(small_graph):
     with pytest.raises(Diverged, match=r"loss became (nan|inf) at epoch \d"):
         quick_fit(small_graph, "gcn", lr=1e30)
-
-
-@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 6)), min_size=1))
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_metrics_are_scikit_learn_s(pairs):
-    labels, predictions = np.array(pairs).T
-    precision, recall, f1, _ = metrics.precision_recall_fscore_support(
-        labels, predictions, average="macro", zero_division=0
-    )
-    scores = score(labels, predictions)
-    accuracy = metrics.accuracy_score(labels, predictions)
-    assert scores == pytest.approx((accuracy, f1, precision, recall))
-    assert scores.micro_f1 == pytest.approx(metrics.f1_score(labels, predictions, average="micro"))
 
 
 def test_training_works_without_the_batch_runner_s_libraries():

@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 import torch
 
+from benchmarks.ours import epoch_of, our_trainer
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import Settings
-from hpcgnn.train.trainer import Trainer
 from tests.nn.parity import GRAPHS
 from tests.slurm.conftest import science
 from tests.support import BRIEF, BRIEF_OPTIONS, TINY, hpcgnn, launch_here, stored_runs
@@ -68,22 +67,18 @@ def package(monkeypatch):
 )
 def test_pyg_s_layer_trains_as_our_own_does(graph, ours, theirs, changes):
     settings = Settings(hidden=(8, 8, 8), head_hidden=8, lr=1e-3, precision="fp32", **changes)
-    own, plugged = (
-        Trainer(GRAPHS[graph], name, settings, 0, ProcessGroup()) for name in (ours, theirs)
-    )
-    plugged.load(own.model.state_dict())
+    own, plugged = (our_trainer(GRAPHS[graph], name, settings) for name in (ours, theirs))
+    plugged.network.load(own.network.weights())
     for _ in range(4):
-        assert plugged.epoch() == pytest.approx(own.epoch(), rel=1e-4)
+        assert epoch_of(plugged) == pytest.approx(epoch_of(own), rel=1e-4)
 
 
 def test_heads_are_averaged_into_the_logits_and_bf16_must_be_asked_for(small_graph):
     settings = Settings(hidden=(8, 8), head="none", layer_args={"heads": 4})
     for asked, used in (("auto", "fp32"), ("bf16", "bf16")):
-        trainer = Trainer(
-            small_graph, "GATv2Conv", replace(settings, precision=asked), 0, ProcessGroup()
-        )
-        trainer.epoch()
-        assert (trainer.logits().shape, trainer.precision) == ((200, 3), used)
+        trainer = our_trainer(small_graph, "GATv2Conv", replace(settings, precision=asked))
+        epoch_of(trainer)
+        assert (trainer.network.logits().shape, trainer.network.precision) == ((200, 3), used)
 
 
 def test_a_layer_s_own_randomness_is_seeded_and_survives_a_resume(monkeypatch):
