@@ -5,6 +5,7 @@ This module can go once a release of PyG no longer does so.
 """
 
 import sys
+from typing import Any
 
 
 class _RestoreJitScript:
@@ -13,9 +14,16 @@ class _RestoreJitScript:
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name == "torch_geometric":
-            import torch.jit._script
+            import torch
 
-            vars(torch.jit).setdefault("script", torch.jit._script.script)
+            vars(torch.jit).setdefault("script", _script)
+
+
+def _script(target: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyG's two classes work as plain Python, and compiling them would only print warnings."""
+    if isinstance(target, type) and target.__module__.startswith("torch_geometric."):
+        return target
+    raise AttributeError("This release of torch has no torch.jit.script.")
 
 
 def install_hook() -> None:

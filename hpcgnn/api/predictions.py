@@ -16,7 +16,7 @@ from hpcgnn.plan.job import Artifact, Order
 from hpcgnn.plan.spec import Rerun, settings_in_use
 from hpcgnn.predict.choice import Choice, choose
 from hpcgnn.predict.disputes import disputed_nodes
-from hpcgnn.predict.files import write_table, write_weights
+from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
 from hpcgnn.predict.outputs import Arrays, Outputs, rerun
 from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
@@ -84,16 +84,19 @@ class Predictor:
         """The best single model's, under the names and in the shapes of PyG's layers."""
         return self._of_best("weights")
 
-    def save(self, table: pl.DataFrame, to: Path | str) -> None:
-        """Write predictions or disputed labels as CSV, TSV or Parquet."""
-        if changed := write_table(table, path := user_path(to)):
+    def save(self, table: pl.DataFrame, to: Path | str, *, force: bool = False) -> None:
+        """Write predictions or disputed labels as CSV, TSV or Parquet.
+
+        Only with `force` does it replace a file that hpcgnn did not write, or that was edited.
+        """
+        if changed := write_table(table, path := user_path(to), force=force):
             text = (
                 f"In {path.name}, {changed:,} values that a spreadsheet would run as formulas have "
                 "an apostrophe in front. A Parquet file has them as they are."
             )
             self._on_event(Notice(text))
 
-    def save_weights(self, to: Path | str) -> None:
+    def save_weights(self, to: Path | str, *, force: bool = False) -> None:
         """As a safetensors file, whose metadata names the model, its settings and the classes."""
         run = self._best.run
         metadata = {
@@ -101,7 +104,7 @@ class Predictor:
             "settings": json.dumps(science(settings_in_use(run.model, run.settings))),
             "classes": json.dumps(self._graph.class_names),
         }
-        write_weights(self.weights(), metadata, user_path(to))
+        write_weights(self.weights(), metadata, user_path(to), force=force)
 
     @cached_property
     def _classes(self) -> pl.Series:
@@ -129,10 +132,13 @@ def predict(
     out: Path | str = "results",
     refit: bool = False,
     embeddings: bool = False,
+    force: bool = False,
 ) -> pl.DataFrame:
     """Each node's `id`, `prediction`, `probability` and `split`. `Predictor` offers the rest."""
+    if to is not None:
+        check_target(user_path(to), TABLE_SUFFIXES, force=force)
     predictor = Predictor(dataset, out=out, refit=refit)
     predictions = predictor.predictions(embeddings=embeddings)
     if to is not None:
-        predictor.save(predictions, to)
+        predictor.save(predictions, to, force=force)
     return predictions

@@ -34,14 +34,14 @@ def status(out: Path | str = "results") -> Status:
     return Status(plans=plans, contents=contents, damaged=sorted(store.damaged), jobs=jobs)
 
 
-def export_studies(out: Path | str = "results", *, to: Path | str) -> int:
+def export_studies(out: Path | str = "results", *, to: Path | str, force: bool = False) -> int:
     """Write the store's studies as an SQLite file for optuna-dashboard, and return how many."""
     from hpcgnn.search.export import export_to_sqlite  # Optuna is slow to import
 
     store = Store.at(out)
     if not (studies := read_studies(store)):
         raise HpcgnnError(f"{store.root} holds no study. `hpcgnn launch --grid best` makes some.")
-    export_to_sqlite(studies.values(), user_path(to))
+    export_to_sqlite(studies.values(), user_path(to), force=force)
     return len(studies)
 
 
@@ -51,9 +51,16 @@ def tables(out: Path | str = "results") -> Report:
 
 
 def report(
-    source: Path | str | Report = "results", *, figures: bool = True, on_event: OnEvent = ignore
+    source: Path | str | Report = "results",
+    *,
+    figures: bool = True,
+    force: bool = False,
+    on_event: OnEvent = ignore,
 ) -> Report:
-    """Write the report of a store, or the one that `tables` made, into its `report/` folder."""
+    """Write the report of a store, or the one that `tables` made, into its `report/` folder.
+
+    Without `force`, a file there that the user has edited or added stays as it is.
+    """
     built = source if isinstance(source, Report) else tables(source)
-    save_report(built, figures=figures, say=lambda text: on_event(Notice(text)))
+    save_report(built, figures=figures, force=force, say=lambda text: on_event(Notice(text)))
     return built

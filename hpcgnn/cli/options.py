@@ -18,6 +18,9 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Fix a setting, as in --set patience=100."),
 ]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace files that hpcgnn did not write, or you edited.")
+]
 RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Try diverged runs again.")]
 
 

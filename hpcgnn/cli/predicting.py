@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hpcgnn.cli.options import DEFAULT_STORE, Out
+from hpcgnn.cli.options import DEFAULT_STORE, Force, Out
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
 
@@ -30,6 +30,7 @@ def predict(
         Path | None,
         typer.Option(metavar="FILE.safetensors", help="Export the best single model's weights."),
     ] = None,
+    force: Force = False,
 ) -> None:
     """Write each node's class, from the best that the results folder holds for the dataset."""
     from hpcgnn import api
@@ -42,18 +43,18 @@ def predict(
         (weights, WEIGHT_SUFFIXES),
     ):
         if path:
-            check_target(user_path(path), kinds)
+            check_target(user_path(path), kinds, force=force)
     if disputed and user_path(disputed).resolve() == user_path(to).resolve():
         raise HpcgnnError("--to and --disputed name the same file.")
     with showing_progress(announce_runs=False) as display:
         predictor = api.Predictor(dataset, out=out, seed=seed, refit=refit, on_event=display)
         display.say(f"Predicting with {predictor.choice}{', refitted on all labels' * refit}.")
-        predictor.save(predictions := predictor.predictions(embeddings=embeddings), to)
+        predictor.save(predictions := predictor.predictions(embeddings=embeddings), to, force=force)
         written = [f"{len(predictions):,} predictions are in {to}"]
         if weights:
-            predictor.save_weights(weights)
+            predictor.save_weights(weights, force=force)
             written.append(f"The weights of {predictor.choice.members[0].run} are in {weights}")
         if disputed:
-            predictor.save(labels := predictor.disputed_labels(), disputed)
+            predictor.save(labels := predictor.disputed_labels(), disputed, force=force)
             written.append(f"{len(labels):,} disputed labels are in {disputed}")
     print(*written, sep="\n")

@@ -1,38 +1,73 @@
 """Writing predictions and weights where the user wants them, whole or not at all."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import safetensors.numpy
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.files import atomic_write
+from hpcgnn.output_files import OutputFolder
 from hpcgnn.report.formats import inert_in_spreadsheets
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 WEIGHT_SUFFIXES = (".safetensors",)
 
+_COLUMNS_OF_0_2 = re.compile(
+    r"id,prediction,probability,(split(,embedding_\d+)*|label,label_probability)"
+)
 
-def check_target(path: Path, suffixes: tuple[str, ...]) -> None:
+
+def check_target(path: Path, suffixes: tuple[str, ...], *, force: bool = False) -> None:
+    """Refuse a path that cannot or must not be written. Call it before any long work."""
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise HpcgnnError(f"{path} must be a file whose name ends in {' or '.join(suffixes)}.")
+    if not force:
+        OutputFolder(path.parent, _is_from_0_2).check(path.name)
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> int:
+def write_table(frame: pl.DataFrame, path: Path, *, force: bool = False) -> int:
     """Returns how many cells got an apostrophe, so that no spreadsheet runs them as formulas."""
-    check_target(path, TABLE_SUFFIXES)
-    with atomic_write(path, scratch=path.parent) as file:
+    check_target(path, TABLE_SUFFIXES, force=True)
+    with OutputFolder(path.parent, _is_from_0_2).writing(path.name, force=force) as file:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(file)
             return 0
         inert = inert_in_spreadsheets(frame)
-        inert.write_csv(file, separator="\t" if path.suffix.lower() == ".tsv" else ",")
+        inert.write_csv(file, separator=_separator(path))
     return sum(int((inert[text.name] != text).sum()) for text in frame.select(pl.col(pl.String)))
 
 
-def write_weights(weights: dict[str, np.ndarray], metadata: dict[str, str], path: Path) -> None:
-    check_target(path, WEIGHT_SUFFIXES)
+def write_weights(
+    weights: dict[str, np.ndarray], metadata: dict[str, str], path: Path, *, force: bool = False
+) -> None:
+    check_target(path, WEIGHT_SUFFIXES, force=True)
     in_row_order = {name: np.array(array, order="C") for name, array in weights.items()}
-    with atomic_write(path, scratch=path.parent) as file:
+    with OutputFolder(path.parent, _is_from_0_2).writing(path.name, force=force) as file:
         file.write(safetensors.numpy.save(in_row_order, metadata))
+
+
+def _separator(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
+
+
+def _is_from_0_2(path: Path) -> bool:
+    """It has exactly that release's columns or metadata, and no other program saved it since."""
+    try:
+        match path.suffix.lower():
+            case ".safetensors":
+                with safetensors.safe_open(path, "numpy") as file:
+                    return set(file.metadata() or ()) == {"model", "settings", "classes"}
+            case ".parquet":
+                return bool(_COLUMNS_OF_0_2.fullmatch(",".join(pq.read_schema(path).names)))
+        separator = _separator(path)
+        with path.open("rb") as text:
+            header = text.readline().decode().removesuffix("\n")
+        if not _COLUMNS_OF_0_2.fullmatch(header.replace(separator, ",")):
+            return False
+        frame = pl.read_csv(content := path.read_bytes(), separator=separator, infer_schema=False)
+        return frame.write_csv(separator=separator).encode() == content
+    except ValueError, pl.exceptions.PolarsError, safetensors.SafetensorError:
+        return False

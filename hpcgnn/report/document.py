@@ -12,6 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from hpcgnn import __version__
+from hpcgnn.output_files import ForeignFile, OutputFolder
 from hpcgnn.plan.spec import stable_hash
 from hpcgnn.report.answers import answers
 from hpcgnn.report.collect import RUN_COLUMNS, Section, collect
@@ -24,7 +25,7 @@ from hpcgnn.report.tables import make_tables
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.layout import Store
 
-_MANIFEST = ".written.json"
+_MANIFEST_OF_0_2 = ".written.json"
 
 
 @dataclass(kw_only=True)
@@ -79,16 +80,18 @@ def build_report(store: Store) -> Report:
     return Report(store=store, parts=parts, notes=notes)
 
 
-def save_report(report: Report, *, figures: bool, say: Callable[[str], None]) -> None:
+def save_report(report: Report, *, figures: bool, force: bool, say: Callable[[str], None]) -> None:
     """Tables are saved first, and the page last. Files that an earlier report wrote are removed."""
     written: dict[str, bytes] = {}
+    names_of_0_2 = _names_of_0_2(report.folder)
+    folder = OutputFolder(report.folder, lambda path: path in names_of_0_2)
 
     def save(name: str, content: str | bytes) -> None:
         written[name] = data = content.encode() if isinstance(content, str) else content
-        path = report.folder / name
-        if not path.exists() or path.read_bytes() != data:
-            with report.store.writing(path) as file:
-                file.write(data)
+        try:
+            folder.write(name, data, force=force)
+        except ForeignFile as error:
+            say(f"Kept, and so out of date: {error}")
 
     pages = ["# Results\n", *(f"{markdown(note)}\n" for note in report.notes)]
     for part in report.parts:
@@ -112,8 +115,7 @@ def save_report(report: Report, *, figures: bool, say: Callable[[str], None]) ->
                     save(f"{part.folder}/{figure.name}.{suffix}", content)
         cache.forget_unused()
     save("index.html", _page(report, written))
-    _remove_stale(report.folder, set(written))
-    save(_MANIFEST, json.dumps(list(written)))
+    folder.remove_all_but(written)
 
 
 def _part(section: Section, contents: Contents) -> Part:
@@ -146,12 +148,9 @@ def _page(report: Report, written: dict[str, bytes]) -> str:
     return template.render(report=report, image=image, version=__version__)
 
 
-def _remove_stale(folder: Path, current: set[str]) -> None:
-    earlier: set[str] = set()
+def _names_of_0_2(folder: Path) -> set[Path]:
+    """That release listed a report's files without their checksums. The list itself is one."""
     with suppress(FileNotFoundError, ValueError):
-        earlier = set(json.loads((folder / _MANIFEST).read_text()))
-    for path in list(folder.glob("*/*")):
-        if path.relative_to(folder).as_posix() in earlier - current:
-            path.unlink()
-            with suppress(OSError):
-                path.parent.rmdir()
+        names = json.loads((folder / _MANIFEST_OF_0_2).read_text())
+        return {folder / name for name in (*names, _MANIFEST_OF_0_2)}
+    return set()

@@ -6,16 +6,13 @@ from pathlib import Path
 
 import optuna
 
-from hpcgnn.errors import HpcgnnError
-from hpcgnn.files import atomic_write
+from hpcgnn.output_files import OutputFolder
 from hpcgnn.plan.space import Space
 from hpcgnn.search.sampler import as_optuna_trial
 from hpcgnn.store.studies import StudyRecord
 
 
-def export_to_sqlite(records: Collection[StudyRecord], path: Path) -> None:
-    if path.exists():
-        raise HpcgnnError(f"{path} exists. Remove it, or name another file.")
+def export_to_sqlite(records: Collection[StudyRecord], path: Path, *, force: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "studies.db")
         storage = optuna.storages.RDBStorage(f"sqlite:///{draft}")
@@ -24,5 +21,5 @@ def export_to_sqlite(records: Collection[StudyRecord], path: Path) -> None:
             study = optuna.create_study(storage=storage, study_name=name, direction="maximize")
             study.add_trials(as_optuna_trial(space, trial) for trial in record.trials)
         storage.engine.dispose()
-        with atomic_write(path, scratch=path.parent) as file:
+        with OutputFolder(path.parent).writing(path.name, force=force) as file:
             file.write(draft.read_bytes())

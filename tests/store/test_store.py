@@ -70,8 +70,10 @@ def test_the_first_write_of_a_run_wins(data, small_graph, has_links, monkeypatch
     assert not list(Path("results/tmp").iterdir())
 
 
-def test_a_finished_run_is_not_trained_again():
-    assert train() == train(threads=1)
+def test_a_finished_run_is_not_trained_again(monkeypatch):
+    first = train()
+    monkeypatch.setattr("hpcgnn.execute.fit", lambda *_, **__: pytest.fail("trained again"))
+    assert train(threads=1) == first
 
 
 def failing(code):
