@@ -1,3 +1,4 @@
+import os
 import tarfile
 from pathlib import Path
 
@@ -23,6 +24,13 @@ settings.load_profile("quick")
 torch.set_num_threads(1)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "real_data" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(autouse=True)
 def data(tmp_path, monkeypatch):
     """A cache of the test's own, and an empty mirror so that upstream is never contacted."""
@@ -36,7 +44,8 @@ def data(tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def real_data():
     if not REAL_DATA.is_dir():
-        pytest.skip("the real graphs are not in ../shared/data")
+        missing = pytest.fail if os.environ.get("CI") else pytest.skip
+        missing(f"the real graphs are not in {REAL_DATA}")
     return REAL_DATA
 
 

@@ -6,11 +6,14 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.support import hpcgnn, stored_runs
 
 CHECKOUT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
     source = tmp_path / "source"
     for name in ("hpcgnn", "slurm", "tuning"):

@@ -50,6 +50,7 @@ def test_train_and_launch_give_the_same_numbers_and_share_a_store():
     assert "4 done, 0 failed, 0 missing" in hpcgnn("status").stdout
 
 
+@pytest.mark.slow
 def test_a_diverged_run_fails_the_launch_and_no_other_run():
     Path("grid.toml").write_text(
         f'datasets = ["{TINY}"]\nmodels = ["gcn"]\n'
@@ -62,6 +63,7 @@ def test_a_diverged_run_fails_the_launch_and_no_other_run():
     assert "2 done, 1 failed, 0 missing" in hpcgnn("status").stdout
 
 
+@pytest.mark.slow
 def test_a_worker_that_cannot_load_torch_says_so(tmp_path):
     Path("broken").mkdir()
     Path("broken/torch.py").write_text("raise OSError('libcudnn.so.9 is missing')")
@@ -74,6 +76,7 @@ def test_a_worker_that_cannot_load_torch_says_so(tmp_path):
 @pytest.mark.parametrize(
     ("stop", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
 )
+@pytest.mark.slow
 def test_a_stopped_launch_leaves_nothing_but_its_finished_runs(stop, code):
     process = start(*SLOW_LAUNCH)
     finished = wait_for(run_files)
@@ -87,6 +90,7 @@ def test_a_stopped_launch_leaves_nothing_but_its_finished_runs(stop, code):
     assert len(stored_runs()) < 8
 
 
+@pytest.mark.slow
 def test_workers_are_reused_and_a_killed_one_is_replaced():
     process = start(*SLOW_LAUNCH, "--set", "threads=1", env={"HPCGNN_SAVE_SECONDS": "0.1"})
     workers = set()
@@ -134,6 +138,7 @@ def test_help_imports_nothing_heavy():
     assert not modules & {"torch", "ray", "polars", "numpy", "pydantic", "pyarrow"}
 
 
+@pytest.mark.slow
 def test_a_killed_search_ends_with_exactly_its_budget():
     Path("grid.toml").write_text(SEARCH)
     launch = ["launch", "--grid", "grid.toml", "--set", "epochs=400"]

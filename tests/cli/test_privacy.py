@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.cli.test_launch import SLOW_LAUNCH
 from tests.support import addresses_in, finish, is_alive, needs, run_files, start, wait_for
@@ -15,6 +16,7 @@ GUARDS = {
 
 
 @needs("strace", namespaces=True)
+@pytest.mark.slow
 def test_ray_stays_on_loopback_behind_its_own_token(tmp_path):
     # The test's own guards stay up, spelt differently so that hpcgnn's can be told from them.
     home, long_temp = tmp_path / "home", tmp_path / ("t" * 60)

@@ -24,7 +24,10 @@ from tests.support import (
     wait_for,
 )
 
-pytestmark = pytest.mark.skipif(len(psutil.Process().cpu_affinity()) < 2, reason="needs two cores")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(len(psutil.Process().cpu_affinity()) < 2, reason="needs two cores"),
+]
 
 TWO = ["--set", "workers=2", "--set", "precision=fp32"]
 TRAIN = ["train", "--dataset", TINY, "--model", "gcn", *BRIEF_OPTIONS, *TWO]

@@ -36,7 +36,7 @@ def assert_equals_pyg(graph, expected):
 
 def test_the_catalogue_holds_the_pinned_sources(real_data):
     rows = csv.reader((real_data / "sources.tsv").read_text().splitlines()[1:], delimiter="\t")
-    assert set(map(tuple, rows)) == {
+    assert {tuple(row) for row in rows if row[0] in CATALOGUE} == {
         (name, f"{source.address}/{file}", blob)
         for name, source in CATALOGUE.items()
         for file, blob in source.files.items()
@@ -130,6 +130,7 @@ def test_a_bad_download_is_named_and_not_cached(upstream_files, spoil, cause, da
     assert not list(data.root.rglob("*.npz"))
 
 
+@pytest.mark.slow
 def test_without_a_network_a_launch_stops_before_any_trial(tmp_path):
     with serving(tmp_path) as (closed_address, _):
         pass

@@ -156,6 +156,7 @@ def test_every_label_is_held_out_of_exactly_one_fold(data):
     assert all(sorted([*s.train, *s.test]) == np.flatnonzero(~BLANK).tolist() for s in splits)
 
 
+@pytest.mark.slow
 def test_the_command_writes_files_in_which_ids_stay_text():
     import_shop()
     api.train("shop", "gcn", settings=QUICK)

@@ -58,6 +58,7 @@ def awkward(data, small_graph):
     launch_here(GRID, datasets=NAMES)
 
 
+@pytest.mark.slow
 def test_awkward_names_stay_text(awkward, monkeypatch):
     drawn, real_draw = {}, draw.draw
     monkeypatch.setattr(draw, "draw", lambda plan: drawn.setdefault(plan.name, real_draw(plan)))
@@ -88,6 +89,7 @@ def test_awkward_names_stay_text(awkward, monkeypatch):
 
 
 @needs("pdflatex", "pdftotext")
+@pytest.mark.slow
 def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     fill(STUDY, skip=lambda spec: spec.seed == 3 and spec.model == "gat")
     fill(STUDY + "\n[vary]\nlr = [1, 2, 3, 4]", seeds=[0], settings={"epochs": 9})
@@ -98,6 +100,7 @@ def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     assert r"\textbf{" in (report.folder / "papers-protocol/table1-accuracy.tex").read_text()
 
 
+@pytest.mark.slow
 def test_nothing_is_redone_until_it_changes_and_only_our_own_files_are_removed():
     def steps(**options):
         said = []
@@ -119,6 +122,7 @@ def test_nothing_is_redone_until_it_changes_and_only_our_own_files_are_removed()
     assert steps() == []
 
 
+@pytest.mark.slow
 def test_a_launch_keeps_real_embeddings_and_makes_lost_ones_again(small_graph):
     options = {"datasets": [TINY], "settings": {"epochs": 60, "hidden": [64]}}
     ended = launch_here(GRID, **options)

@@ -117,6 +117,7 @@ def test_an_interrupted_study_ends_as_an_undisturbed_one_and_can_grow(trained):
     )
 
 
+@pytest.mark.slow
 def test_parallel_trials_give_one_study_whatever_ends_first(data):
     Path("grid.toml").write_text(SEARCH.replace("ensemble = 3", "ensemble = 3\nparallel = 3"))
 
@@ -137,6 +138,7 @@ def test_parallel_trials_give_one_study_whatever_ends_first(data):
     assert run(1, 0) == run(8, 0) == run(8, -1)
 
 
+@pytest.mark.slow
 def test_a_rebuilt_study_beats_random_search_on_a_known_optimum(monkeypatch, small_graph):
     def objective(lr, dropout):
         return 1 / (1 + math.log10(lr / 0.01) ** 2 + 16 * (dropout - 0.3) ** 2)

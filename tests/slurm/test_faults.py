@@ -11,7 +11,7 @@ from tests.slurm.conftest import science
 from tests.slurm.test_jobs import GRID, log_of
 from tests.support import run_files, stored_runs, wait_for
 
-pytestmark = needs_slurm
+pytestmark = [pytest.mark.slow, needs_slurm]
 
 
 class Sweep:

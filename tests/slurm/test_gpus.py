@@ -2,10 +2,12 @@ import json
 from itertools import combinations
 from pathlib import Path
 
+import pytest
+
 from tests.slurm.cluster import needs_slurm
 from tests.support import TINY, stored_runs
 
-pytestmark = needs_slurm
+pytestmark = [pytest.mark.slow, needs_slurm]
 
 GRID = f"""
 datasets = ["{TINY}"]

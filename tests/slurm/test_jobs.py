@@ -13,7 +13,7 @@ from tests.slurm.cluster import ADDRESSES, PROGRAM, needs_slurm
 from tests.slurm.conftest import science
 from tests.support import addresses_in, stored_runs, wait_for
 
-pytestmark = needs_slurm
+pytestmark = [pytest.mark.slow, needs_slurm]
 
 GRID = ("--grid", "grid.toml")
 SHORT = (*GRID, "--set", "epochs=20")

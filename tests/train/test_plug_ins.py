@@ -114,6 +114,7 @@ def test_editing_a_module_that_the_layer_imports_makes_new_runs_and_studies():
     assert labels.n_unique() == 2 and labels.str.starts_with(f"{MINE} [").all()
 
 
+@pytest.mark.slow
 def test_a_launch_takes_arguments_from_the_grid_and_the_layer_from_its_folder():
     Path("grid.toml").write_text(
         f'datasets = ["{TINY}"]\nmodels = ["gcn"]\nvary.layer_args = [{{}}, {{ gain = 2 }}]'

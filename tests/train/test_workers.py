@@ -16,6 +16,7 @@ from tests.train.groups import BASE, assert_same, cases_for, graph_for, observe,
 
 
 @pytest.mark.parametrize("workers", [2, 3])
+@pytest.mark.slow
 def test_workers_compute_what_one_does(workers, tmp_path):
     cases = cases_for(workers)
     leader, *others = together(workers, tmp_path / "meeting", cases)
@@ -24,6 +25,7 @@ def test_workers_compute_what_one_does(workers, tmp_path):
         assert all(other[number][1].curves == leader[number][1].curves for other in others)
 
 
+@pytest.mark.slow
 def test_workers_in_bf16_stay_close_to_one(tmp_path):
     settings = replace(BASE, precision="bf16", norm="batch")
     cases = [(graph_for("plain", 2), model, settings) for model in ENCODERS]
