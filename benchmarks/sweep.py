@@ -11,7 +11,7 @@ import polars as pl
 from benchmarks.cases import Case
 from benchmarks.commands import seconds_of
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.starts import Local
+from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import Send, run_with_ray
 from hpcgnn.plan.spec import ENCODERS
 
@@ -24,7 +24,7 @@ def beside_a_script() -> None:
     with tempfile.TemporaryDirectory() as out:
         ours = seconds_of("launch", "--grid=paper", *options, *_CLASS_C, "--out", out)
     started = time.perf_counter()
-    run_with_ray(Local(machine=Machine.detect()), _script, print)
+    run_with_ray(LocalCluster(machine=Machine.detect()), _script, print)
     theirs = time.perf_counter() - started
     print(
         f"\n{len(_DATASETS) * len(ENCODERS)} runs of {_EPOCHS} epochs take {ours:.0f} s, and "

@@ -11,11 +11,11 @@ import torch
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
-from hpcgnn.plan.job import Order, Pruned, Suspended
+from hpcgnn.plan.request import Pruned, RunRequest, Suspended
 from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
-from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.schema import read_summary, write_run
 from hpcgnn.train.hardware import is_out_of_memory
 from hpcgnn.train.loop import fit
@@ -29,50 +29,52 @@ OnEpoch = Callable[[int], bool | None]
 _load_once = cache(DataCache.load)
 
 
-def execute(order: Order, place: JobEnvironment, on_epoch: OnEpoch) -> Outcome:
+def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outcome:
     """Train the run, from its saved state if it has one, and store its row or why there is none."""
-    store = place.store
+    store = env.store
     outcome: Outcome
     try:
-        with _group(order, place) as group:
-            stored = _already_stored(order, store)
+        with _group(request, env) as group:
+            stored = _already_stored(request, store)
             is_stored = group.total(stored is not None) == group.size
-            outcome = stored if stored and is_stored else _train(order, place, group, on_epoch)
+            outcome = stored if stored and is_stored else _train(request, env, group, on_epoch)
     except PeerLost:
         raise
     except Diverged as error:
-        outcome = Failure.record(store, order, "diverged", str(error))
+        outcome = Failure.record(store, request, "diverged", str(error))
     except HpcgnnError as error:
-        return Failure.record(store, order, "error", str(error))
+        return Failure.record(store, request, "error", str(error))
     except Exception as error:
         kind: Kind = "memory" if is_out_of_memory(error) else "error"
-        return Failure.record(store, order, kind, described(error), traceback.format_exc())
+        return Failure.record(store, request, kind, described(error), traceback.format_exc())
     if not isinstance(outcome, Suspended):
-        artifact_path(store, order.spec.run_id, "state").unlink(missing_ok=True)
+        artifact_path(store, request.spec.run_id, "state").unlink(missing_ok=True)
     return outcome
 
 
-def _group(order: Order, place: JobEnvironment) -> AbstractContextManager[ProcessGroup]:
-    device = torch.device(place.device)
-    if place.rendezvous is None:
+def _group(request: RunRequest, env: RunEnvironment) -> AbstractContextManager[ProcessGroup]:
+    device = torch.device(env.device)
+    if env.rendezvous is None:
         return nullcontext(ProcessGroup(device))
     return joined(
-        ProcessGroup(device, place.rendezvous.rank, order.spec.settings.workers),
-        place.rendezvous.path,
+        ProcessGroup(device, env.rendezvous.rank, request.spec.settings.workers),
+        env.rendezvous.path,
     )
 
 
-def _already_stored(order: Order, store: Store) -> Summary | None:
+def _already_stored(request: RunRequest, store: Store) -> Summary | None:
     """Another launch may have finished it, or a worker that was lost before it could say so."""
-    run_id = order.spec.run_id
-    if all(artifact_path(store, run_id, kind).exists() for kind in order.keep):
+    run_id = request.spec.run_id
+    if all(artifact_path(store, run_id, kind).exists() for kind in request.keep):
         return read_summary(store, run_id)
     return None
 
 
-def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: OnEpoch) -> Outcome:
+def _train(
+    request: RunRequest, env: RunEnvironment, group: ProcessGroup, on_epoch: OnEpoch
+) -> Outcome:
     """All workers hold the same state and result, and the leader writes them."""
-    spec, store, thresholds = order.spec, place.store, dict(order.thresholds)
+    spec, store, thresholds = request.spec, env.store, dict(request.thresholds)
     last_save = time.monotonic()
     if spec.plug_in:
         spec.plug_in.check_unchanged()
@@ -82,20 +84,20 @@ def _train(order: Order, place: JobEnvironment, group: ProcessGroup, on_epoch: O
         if on_epoch(trainer.epoch):
             write_artifact(store, spec.run_id, "state", trainer.checkpoint())
             return True
-        if time.monotonic() - last_save >= place.seconds_between_saves:
+        if time.monotonic() - last_save >= env.seconds_between_saves:
             with suppress(HpcgnnError):  # a disk too full for the state may still hold the row
                 write_artifact(store, spec.run_id, "state", trainer.checkpoint())
             last_save = time.monotonic()
         return False
 
     result = fit(
-        (_load_once if group.size == 1 else DataCache.load)(place.data, spec.dataset),
+        (_load_once if group.size == 1 else DataCache.load)(env.data, spec.dataset),
         spec.model,
         spec.settings,
         spec.seed,
         group=group,
         rerun=spec.rerun,
-        keep=order.keep,
+        keep=request.keep,
         checkpoint=read_artifact(store, spec.run_id, "state"),
         prune_thresholds=thresholds,
         should_suspend=should_suspend,

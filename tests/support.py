@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from hpcgnn import api
-from hpcgnn.api.training import carry_out
+from hpcgnn.api.training import run_launch
 from hpcgnn.cluster.events import ignore
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
@@ -98,7 +98,7 @@ def wait_for(condition, seconds=120):
 def launch_here(grid_text, on_event=ignore, **options):
     """A launch in this process, one run at a time: all of it but Ray."""
     Path("grid.toml").write_text(grid_text)
-    return carry_out(api.plan("grid.toml", **options), on_event, None)
+    return run_launch(api.plan("grid.toml", **options), on_event, None)
 
 
 def stored_runs(folder="results"):

@@ -12,14 +12,14 @@ from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import UNLABELLED
 from hpcgnn.files import user_path
-from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.request import Artifact, RunRequest
 from hpcgnn.plan.spec import Rerun, settings_in_use
 from hpcgnn.predict.choice import Choice, choose
 from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
 from hpcgnn.predict.outputs import Arrays, Outputs, rerun
-from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.task.splits import FOLDS, fold_split
 from hpcgnn.task.task import make_task
 from hpcgnn.train.settings import science
@@ -47,7 +47,7 @@ class Predictor:
             fetch_datasets([dataset], on_event=on_event)
         self._graph, self._best = self._data.load(self._dataset), self.choice.members[0]
         self._labels: Rerun = "all" if refit else "split"
-        self._outputs = Outputs(JobEnvironment(store, self._data), on_event)
+        self._outputs = Outputs(RunEnvironment(store, self._data), on_event)
 
     def predictions(self, *, embeddings: bool = False) -> pl.DataFrame:
         """A row for each node. Embeddings are those of the best single model."""
@@ -69,7 +69,7 @@ class Predictor:
         """The given labels that out-of-fold predictions dispute, the surest case first."""
         labels, members = self._graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
         keep: frozenset[Artifact] = frozenset(["probabilities"])
-        self._outputs.secure([Order(rerun(m, f), keep) for f in range(FOLDS) for m in members])
+        self._outputs.secure([RunRequest(rerun(m, f), keep) for f in range(FOLDS) for m in members])
         probabilities = np.zeros((len(labels), len(self._classes)))
         for fold in range(FOLDS):
             held_out = fold_split(self._graph, self._best.run.seed, fold).test
@@ -121,7 +121,7 @@ class Predictor:
 
     def _of_best(self, kind: Artifact) -> Arrays:
         run = rerun(self._best, self._labels)
-        self._outputs.secure([Order(run, frozenset(["probabilities", "weights", kind]))])
+        self._outputs.secure([RunRequest(run, frozenset(["probabilities", "weights", kind]))])
         return self._outputs.read(run, kind)
 
 

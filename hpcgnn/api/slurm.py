@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hpcgnn.api.training import Launch, carry_out, prepare
+from hpcgnn.api.training import Launch, prepare, run_launch
 from hpcgnn.cluster import slurm
 from hpcgnn.cluster.allocation import job_head
 from hpcgnn.cluster.events import Ended, Event, OnEvent, ignore
-from hpcgnn.cluster.starts import Invitation
+from hpcgnn.cluster.starts import Credentials
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.jobs import JobRecord, write_job
@@ -20,8 +20,8 @@ class _OutOfTime(KeyboardInterrupt):
     pass
 
 
-class Turn(NamedTuple):
-    """One stay of a job on its nodes."""
+class JobResult(NamedTuple):
+    """How a job ended, or its latest start if it was requeued."""
 
     ended: Launch
     wants_requeue: bool
@@ -49,15 +49,19 @@ def submit(
 
 
 def launch_in_job(
-    planned: Launch, invite: Callable[[Invitation], None], *, on_event: OnEvent, verbose: bool
-) -> Turn:
+    planned: Launch,
+    send_credentials: Callable[[Credentials], None],
+    *,
+    on_event: OnEvent,
+    verbose: bool,
+) -> JobResult:
     """Drive the job's nodes until the work is done or Slurm's warning signal comes."""
     has_progressed = False
 
-    def listen(message: Event | Invitation) -> None:
+    def listen(message: Event | Credentials) -> None:
         nonlocal has_progressed
-        if isinstance(message, Invitation):
-            return invite(message)
+        if isinstance(message, Credentials):
+            return send_credentials(message)
         has_progressed |= isinstance(message, Ended) and not isinstance(message.outcome, Failure)
         return on_event(message)
 
@@ -73,13 +77,13 @@ def launch_in_job(
     note("started")
     try:
         signal.signal(signal.SIGUSR1, warn)
-        ended = carry_out(planned, listen, job_head(), verbose=verbose)
+        ended = run_launch(planned, listen, job_head(), verbose=verbose)
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     except _OutOfTime:
         ended = planned.refreshed()
         if not ended.is_complete and has_progressed:
             note("out of time, to be requeued")
-            return Turn(ended, wants_requeue=True)
+            return JobResult(ended, wants_requeue=True)
         if not ended.is_complete:
             note("out of time without progress")
             raise HpcgnnError(
@@ -89,4 +93,4 @@ def launch_in_job(
         note(str(error).partition("\n")[0] or "interrupted")
         raise
     note("finished" if ended.is_complete else "finished with failed runs")
-    return Turn(ended, wants_requeue=False)
+    return JobResult(ended, wants_requeue=False)

@@ -8,15 +8,15 @@ from typing import Any, Self
 
 from hpcgnn.api.datasets import fetch_datasets
 from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore
+from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
-from hpcgnn.cluster.runner import Runner
-from hpcgnn.cluster.starts import Existing, Local, Start
+from hpcgnn.cluster.starts import ExistingCluster, LocalCluster, Start
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.expand import Selection, Work, expand
 from hpcgnn.plan.grid import Grid, load_grid
-from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.request import Artifact, RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
@@ -24,9 +24,9 @@ from hpcgnn.report.summary import pictured
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import Contents, Tally
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import write_plan
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.runs import read_runs
 
 
@@ -142,10 +142,10 @@ def launch(
     if address is not None and not re.fullmatch(r"[^/\s]+:\d+", address):
         raise HpcgnnError(f"The address of a Ray cluster is HOST:PORT, not {address!r}.")
     if address:
-        return carry_out(planned, on_event, Existing(address=address), verbose=verbose)
+        return run_launch(planned, on_event, ExistingCluster(address=address), verbose=verbose)
     machine = Machine.detect()
     planned.placer([machine])
-    return carry_out(planned, on_event, Local(machine=machine), verbose=verbose)
+    return run_launch(planned, on_event, LocalCluster(machine=machine), verbose=verbose)
 
 
 def train(
@@ -164,39 +164,39 @@ def train(
     if planned.is_complete:
         on_event(Notice("This run is already in the store."))
     planned.placer([Machine.detect()])
-    ended = carry_out(planned, on_event, None)
+    ended = run_launch(planned, on_event, None)
     for failure in ended.contents.failures.values():
         hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
         raise HpcgnnError(f"{failure}.{hint}")
     return read_runs(ended.store, among=ended.work.runs).row(0, named=True)
 
 
-def prepare(planned: Launch, on_event: OnEvent) -> Runner | None:
+def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
     """Fetch the data and write the plan. Returns what there is to do, if anything."""
     store, work = planned.store, planned.work
     embeddings: frozenset[Artifact] = frozenset(["embeddings"])
-    orders = [
-        Order(spec, embeddings) if spec.run_id in work.pictured else Order(spec)
+    requests = [
+        RunRequest(spec, embeddings) if spec.run_id in work.pictured else RunRequest(spec)
         for spec in planned.to_train
     ]
     # While runs are missing, the best model is not known yet.
     for spec in planned.to_picture if planned.is_complete else ():
         on_event(Notice(f"{spec} is trained again, for the embeddings that the report shows."))
-        orders.append(Order(spec, embeddings))
-    runner = Runner(
-        orders=orders,
+        requests.append(RunRequest(spec, embeddings))
+    executor = Executor(
+        requests=requests,
         studies=planned.to_search,
         at_once=planned.at_once,
-        place=JobEnvironment(store, DataCache.default()),
+        env=RunEnvironment(store, DataCache.default()),
     )
-    fetch_datasets((dataset.name for dataset in runner.datasets), on_event=on_event)
+    fetch_datasets((dataset.name for dataset in executor.datasets), on_event=on_event)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
     write_plan(store, work.plan)
-    return runner if runner.datasets else None
+    return executor if executor.datasets else None
 
 
-def carry_out(
+def run_launch(
     planned: Launch, on_event: OnEvent, start: Start | None, *, verbose: bool = False
 ) -> Launch:
     """Train on the Ray that `start` gives, or else one run at a time on this machine."""
@@ -208,11 +208,11 @@ def carry_out(
             heard[event.outcome.run_id] = event.outcome
         on_event(event)
 
-    runner = prepare(planned, on_event)
-    if runner and start:
-        runner.on_ray(start, listen, verbose=verbose)
-    elif runner:
-        runner.on_this_machine(Machine.detect(), listen)
+    executor = prepare(planned, on_event)
+    if executor and start:
+        executor.run_on_ray(start, listen, verbose=verbose)
+    elif executor:
+        executor.run_locally(Machine.detect(), listen)
     ended = planned.refreshed()
     unfinished = planned.work.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})

@@ -14,7 +14,7 @@ from hpcgnn.api.slurm import launch_in_job
 from hpcgnn.cli import views
 from hpcgnn.cli.progress import showing_progress
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.starts import Invitation
+from hpcgnn.cluster.starts import Credentials
 
 _REQUEUE = 75
 """The exit code that the batch script answers with `scontrol requeue`."""
@@ -46,27 +46,29 @@ def submit(planned: api.Launch, allocation: api.Allocation) -> None:
         print(f"Submitted Slurm job {job.job_id}. Its log is {job.log}")
 
 
-def keep_stdout_for_nodes() -> Callable[[Invitation], None]:
+def keep_stdout_for_nodes() -> Callable[[Credentials], None]:
     """The script pipes stdout to the nodes, so all that is meant for people goes to stderr."""
     to_nodes = os.dup(sys.stdout.fileno())
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
-    def invite(invitation: Invitation) -> None:
-        os.write(to_nodes, f"{json.dumps(invitation)}\n".encode())
+    def send_credentials(credentials: Credentials) -> None:
+        os.write(to_nodes, f"{json.dumps(credentials)}\n".encode())
 
-    return invite
+    return send_credentials
 
 
-def in_job(planned: api.Launch, invite: Callable[[Invitation], None], *, verbose: bool) -> None:
+def in_job(
+    planned: api.Launch, send_credentials: Callable[[Credentials], None], *, verbose: bool
+) -> None:
     # A shell starts its background commands with this signal ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with showing_progress() as display:
         display.say(views.outlook(planned))
-        turn = launch_in_job(planned, invite, on_event=display, verbose=verbose)
-    if turn.wants_requeue:
+        result = launch_in_job(planned, send_credentials, on_event=display, verbose=verbose)
+    if result.wants_requeue:
         print("Time is running out. The runs in progress are saved, and the job is requeued.")
         raise typer.Exit(_REQUEUE)
-    _end(turn.ended)
+    _end(result.ended)
 
 
 def _mention_default_cores(allocation: api.Allocation) -> None:

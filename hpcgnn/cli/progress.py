@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hpcgnn.cluster.events import Downloading, Ended, Event, Notice, Progress
-from hpcgnn.plan.job import Pruned, Suspended
+from hpcgnn.plan.request import Pruned, Suspended
 from hpcgnn.store.failures import Failure
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60

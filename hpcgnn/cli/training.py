@@ -62,7 +62,7 @@ def launch(
     from hpcgnn import api
     from hpcgnn.cli import launching
 
-    invite = launching.keep_stdout_for_nodes() if in_job else None
+    send_credentials = launching.keep_stdout_for_nodes() if in_job else None
     allocation = api.Allocation(
         nodes=nodes,
         gpus=gpus,
@@ -90,8 +90,8 @@ def launch(
         launching.dry_run(planned, allocation if slurm else None, address)
     elif slurm:
         launching.submit(planned, allocation)
-    elif invite:
-        launching.in_job(planned, invite, verbose=verbose)
+    elif send_credentials:
+        launching.in_job(planned, send_credentials, verbose=verbose)
     else:
         launching.here(planned, address, verbose=verbose)
 

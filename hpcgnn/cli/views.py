@@ -81,7 +81,7 @@ def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
     return [
         f"{max(cost.memory for cost in costs) / 1e9:,.1f}",
         f"{2 * max(cost.work for cost in costs) / 1e12:,.1f}",
-        " or ".join(dict.fromkeys(str(placer.demand(run)) for run in runs)) if placer else "",
+        " or ".join(dict.fromkeys(str(placer.resources(run)) for run in runs)) if placer else "",
     ]
 
 

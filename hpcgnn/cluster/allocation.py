@@ -11,36 +11,36 @@ from contextlib import suppress
 from dataclasses import replace
 
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.starts import Head, Invitation, Member
+from hpcgnn.cluster.starts import Credentials, HeadNode, WorkerNode
 from hpcgnn.cluster.supervisor import RayFailed, run_with_ray
 from hpcgnn.errors import HpcgnnError
 
 _STARTS_OF_A_NODE = 3
 
 
-def job_head() -> Head:
+def job_head() -> HeadNode:
     """A job of one node stays on loopback."""
     nodes = tuple(os.environ["HPCGNN_NODES"].split())
-    return Head(ip="127.0.0.1" if len(nodes) == 1 else _own_address(nodes), nodes=nodes)
+    return HeadNode(ip="127.0.0.1" if len(nodes) == 1 else _own_address(nodes), nodes=nodes)
 
 
 def serve_as_node() -> None:
-    """Read an invitation from stdin, and be a node of that Ray until stdin closes."""
+    """Read the head's credentials from stdin, and be a node of that Ray until stdin closes."""
     try:
-        invitation = Invitation(*json.loads(sys.stdin.readline()))
+        credentials = Credentials(*json.loads(sys.stdin.readline()))
     except ValueError:
         return  # the driver had nothing to train, or refused its options
     machine = replace(
         Machine.detect(),
         name=os.environ["SLURMD_NODENAME"],
-        address=_address_towards(invitation.address.rpartition(":")[0]),
+        address=_address_towards(credentials.address.rpartition(":")[0]),
     )
-    member = Member(head=invitation.address, token=invitation.token, machine=machine)
+    node = WorkerNode(head=credentials.address, token=credentials.token, machine=machine)
     threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
     with suppress(KeyboardInterrupt):
         for _ in range(_STARTS_OF_A_NODE):
             try:
-                run_with_ray(member, None, print)
+                run_with_ray(node, None, print)
             except RayFailed as error:
                 print(error.log, file=sys.stderr)
             print(f"Ray stopped on node {machine.name}.", file=sys.stderr, flush=True)

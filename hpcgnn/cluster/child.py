@@ -1,4 +1,4 @@
-"""The process that the supervisor starts: it brings Ray up, runs the job and outlives nobody."""
+"""The process that the supervisor starts: it brings Ray up, runs the driver and outlives nobody."""
 
 import os
 import sys
@@ -11,20 +11,20 @@ from pathlib import Path
 
 from hpcgnn.cluster.sandbox import tear_down
 from hpcgnn.cluster.starts import Setup
-from hpcgnn.cluster.supervisor import DONE, STARTED, STOP, Brief
+from hpcgnn.cluster.supervisor import DONE, STARTED, STOP, ChildConfig
 from hpcgnn.errors import HpcgnnError
 
 
 def main(caller: Connection) -> None:
-    brief: Brief = caller.recv()
+    config: ChildConfig = caller.recv()
     stop = threading.Event()
-    listener = threading.Thread(target=_listen, args=(caller, stop, brief.folders), daemon=True)
+    listener = threading.Thread(target=_listen, args=(caller, stop, config.folders), daemon=True)
     listener.start()
     try:
-        is_alive = brief.start.start(Setup(Path.cwd(), brief.home, brief.verbose, caller.send))
+        is_alive = config.start.start(Setup(Path.cwd(), config.home, config.verbose, caller.send))
         caller.send(STARTED)
-        if brief.job:
-            brief.job(caller.send, stop)
+        if config.driver:
+            config.driver(caller.send, stop)
         while is_alive and is_alive():
             time.sleep(0.5)
         caller.send(DONE)

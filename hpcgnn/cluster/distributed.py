@@ -17,11 +17,11 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.signals import SECONDS_BETWEEN_REPORTS
-from hpcgnn.cluster.worker import execute_here
+from hpcgnn.cluster.worker import execute_in_worker
 from hpcgnn.environment import seconds_to_start
-from hpcgnn.plan.job import Order
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
-from hpcgnn.store.job_environment import JobEnvironment, Rendezvous
+from hpcgnn.store.run_environment import Rendezvous, RunEnvironment
 
 _SECONDS_FOR_LAST_WORDS = 1.0
 
@@ -31,7 +31,9 @@ class _Worker:
         """The one that Ray gave it, as CUDA_VISIBLE_DEVICES names it."""
         return ",".join(map(str, ray.get_gpu_ids()))
 
-    def run(self, order: Order, place: JobEnvironment, address: str, gpus: list[str]) -> Outcome:
+    def run(
+        self, request: RunRequest, env: RunEnvironment, address: str, gpus: list[str]
+    ) -> Outcome:
         # NCCL takes the fast paths between the GPUs of a node only if each worker sees them all.
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         for interface, bindings in psutil.net_if_addrs().items():
@@ -40,43 +42,48 @@ class _Worker:
                 os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
 
         def publish(epoch: int) -> None:
-            internal_kv._internal_kv_put(_epoch_key(place), str(epoch))
+            internal_kv._internal_kv_put(_epoch_key(env), str(epoch))
 
-        return execute_here(order, place, publish)
+        return execute_in_worker(request, env, publish)
 
 
-def execute_together(
-    order: Order, place: JobEnvironment, seats: list[Machine], report: Callable[[int], None]
+def execute_distributed(
+    request: RunRequest,
+    env: RunEnvironment,
+    placement: list[Machine],
+    report: Callable[[int], None],
 ) -> Outcome:
     """Raises if a worker is lost, which Tune then reports as it does any lost trial."""
     group, rendezvous = (
         ray.util.get_current_placement_group(),
-        place.store.scratch / uuid.uuid4().hex,
+        env.store.scratch / uuid.uuid4().hex,
     )
-    place = replace(place, rendezvous=Rendezvous(0, rendezvous))
+    env = replace(env, rendezvous=Rendezvous(0, rendezvous))
     workers: list[Any] = [
         ray.remote(_Worker)
         .options(
-            num_cpus=order.spec.settings.threads,
+            num_cpus=request.spec.settings.threads,
             num_gpus=min(machine.gpus, 1),
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank),  # type: ignore[arg-type]
         )
         .remote()
-        for rank, machine in enumerate(seats)
+        for rank, machine in enumerate(placement)
     ]
     try:
         gpus = ray.get([worker.gpu.remote() for worker in workers], timeout=seconds_to_start())
         answers = []
-        for rank, (worker, machine) in enumerate(zip(workers, seats, strict=True)):
-            local = [gpu for gpu, seat in zip(gpus, seats, strict=True) if gpu and seat == machine]
+        for rank, (worker, machine) in enumerate(zip(workers, placement, strict=True)):
+            local = [
+                gpu for gpu, other in zip(gpus, placement, strict=True) if gpu and other == machine
+            ]
             device = f"cuda:{local.index(gpus[rank])}" if local else "cpu"
-            own = replace(place, device=device, rendezvous=Rendezvous(rank, rendezvous))
-            answers.append(worker.run.remote(order, own, machine.address, local))
-        return _outcome(answers, lambda: report(_published_epoch(place)))
+            own = replace(env, device=device, rendezvous=Rendezvous(rank, rendezvous))
+            answers.append(worker.run.remote(request, own, machine.address, local))
+        return _outcome(answers, lambda: report(_published_epoch(env)))
     finally:
         for worker in workers:
             ray.kill(worker)
-        internal_kv._internal_kv_del(_epoch_key(place))
+        internal_kv._internal_kv_del(_epoch_key(env))
         rendezvous.unlink(missing_ok=True)
 
 
@@ -105,10 +112,10 @@ def _answer(reference: Any) -> Outcome | None:
         return None
 
 
-def _published_epoch(place: JobEnvironment) -> int:
-    return int(internal_kv._internal_kv_get(_epoch_key(place)) or 0)
+def _published_epoch(env: RunEnvironment) -> int:
+    return int(internal_kv._internal_kv_get(_epoch_key(env)) or 0)
 
 
-def _epoch_key(place: JobEnvironment) -> str:
-    assert place.rendezvous
-    return f"hpcgnn/epoch/{place.rendezvous.path.name}"
+def _epoch_key(env: RunEnvironment) -> str:
+    assert env.rendezvous
+    return f"hpcgnn/epoch/{env.rendezvous.path.name}"

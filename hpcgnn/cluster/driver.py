@@ -11,14 +11,14 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
 from hpcgnn.cluster.nodes import live_machines
-from hpcgnn.cluster.schedule import Job, Schedule
+from hpcgnn.cluster.schedule import Attempt, Schedule
 from hpcgnn.cluster.signals import ask_trials_to_stop
 from hpcgnn.cluster.trial import run_trial, trial_resources
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
+from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 
@@ -30,35 +30,35 @@ _TUNE_ENVIRONMENT = {
 }
 
 
-def drive(schedule: Schedule, place: JobEnvironment, folder: Path, stop: threading.Event) -> None:
+def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading.Event) -> None:
     """`folder` is Tune's, which every node must see."""
     os.environ.update(_TUNE_ENVIRONMENT)
-    sweep = _Sweep(schedule, place.store, stop)
+    state = _TuneState(schedule, env.store, stop)
     tune.Tuner(
         tune.with_resources(run_trial, trial_resources),
-        param_space={"place": place},
+        param_space={"env": env},
         tune_config=tune.TuneConfig(
-            search_alg=_Searcher(sweep),
-            scheduler=_Watch(sweep),
+            search_alg=_Searcher(state),
+            scheduler=_Watch(state),
             num_samples=-1,
             max_concurrent_trials=sum(machine.slots for machine in schedule.machines),
             reuse_actors=True,
             trial_dirname_creator=lambda trial: trial.trial_id,
         ),
         run_config=tune.RunConfig(
-            storage_path=str(folder), callbacks=[_Reporter(sweep)], verbose=0
+            storage_path=str(folder), callbacks=[_Reporter(state)], verbose=0
         ),
     ).fit()
-    if sweep.has_given_up:
+    if state.has_given_up:
         raise HpcgnnError("The nodes were lost and did not return. Launch again to go on.")
 
 
-class _Sweep:
+class _TuneState:
     """The state behind Tune's three hooks."""
 
     def __init__(self, schedule: Schedule, store: Store, stop: threading.Event) -> None:
         self.schedule, self.store = schedule, store
-        self.jobs: dict[str, Job] = {}
+        self.attempts: dict[str, Attempt] = {}
         self.has_given_up = False
         self._stop = stop
         # A node that was not there at the start has not been checked, and gets no work.
@@ -85,17 +85,21 @@ class _Sweep:
 
 
 class _Searcher(tune.search.Searcher):
-    def __init__(self, sweep: _Sweep) -> None:
+    def __init__(self, state: _TuneState) -> None:
         super().__init__(metric="epoch", mode="max")
-        self._sweep = sweep
+        self._state = state
 
     def suggest(self, trial_id: str) -> Any:
-        self._sweep.look_around()
-        job = self._sweep.schedule.take()
-        if job is None:
-            return self.FINISHED if self._sweep.schedule.is_over else None
-        self._sweep.jobs[trial_id] = job
-        return {"order": job.order, "demand": job.demand, "seats": job.seats}
+        self._state.look_around()
+        attempt = self._state.schedule.take()
+        if attempt is None:
+            return self.FINISHED if self._state.schedule.is_over else None
+        self._state.attempts[trial_id] = attempt
+        return {
+            "request": attempt.request,
+            "resources": attempt.resources,
+            "placement": attempt.placement,
+        }
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Reporter` hears of this too, and with the error's cause."""
@@ -107,45 +111,45 @@ class _Searcher(tune.search.Searcher):
 class _Watch(FIFOScheduler):
     """A trial that waits for a lost node would wait for ever, and only a scheduler can end it."""
 
-    def __init__(self, sweep: _Sweep) -> None:
+    def __init__(self, state: _TuneState) -> None:
         super().__init__()
-        self._sweep = sweep
+        self._state = state
 
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
-        sweep, schedule = self._sweep, self._sweep.schedule
-        sweep.look_around()
-        for trial_id, job in list(sweep.jobs.items()):
-            if schedule.is_stopping or not set(job.seats) <= set(schedule.machines):
+        state, schedule = self._state, self._state.schedule
+        state.look_around()
+        for trial_id, attempt in list(state.attempts.items()):
+            if schedule.is_stopping or not set(attempt.placement) <= set(schedule.machines):
                 trial = tune_controller.get_trial(trial_id)
                 if trial.status == Trial.PENDING:
-                    schedule.put_back(sweep.jobs.pop(trial_id), job.attempt)
+                    schedule.put_back(state.attempts.pop(trial_id), attempt.number)
                     tune_controller.stop_trial(trial)
         return super().choose_trial_to_run(tune_controller)
 
 
 class _Reporter(tune.Callback):
-    def __init__(self, sweep: _Sweep) -> None:
-        self._sweep = sweep
+    def __init__(self, state: _TuneState) -> None:
+        self._state = state
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any
     ) -> None:
         if "epoch" in result:
-            self._sweep.schedule.advance(self._sweep.jobs[trial.trial_id], result["epoch"])
+            self._state.schedule.advance(self._state.attempts[trial.trial_id], result["epoch"])
 
     def on_trial_complete(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        if job := self._sweep.jobs.pop(trial.trial_id, None):
-            self._sweep.schedule.end(job, *trial.last_result["outcome"])
+        if attempt := self._state.attempts.pop(trial.trial_id, None):
+            self._state.schedule.end(attempt, *trial.last_result["outcome"])
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        if job := self._sweep.jobs.pop(trial.trial_id, None):
-            where = " or ".join(sorted({m.name for m in job.seats}))
+        if attempt := self._state.attempts.pop(trial.trial_id, None):
+            where = " or ".join(sorted({m.name for m in attempt.placement}))
             cause = f"the process or its node died on {where}, perhaps for lack of memory"
             # `trial.get_error()` looks for a copy that Tune has not made yet.
             error = Path(trial.error_file).read_text() if trial.error_file else ""
-            failure = Failure.record(self._sweep.store, job.order, "lost", cause, error)
-            self._sweep.schedule.end(job, failure)
+            failure = Failure.record(self._state.store, attempt.request, "lost", cause, error)
+            self._state.schedule.end(attempt, failure)

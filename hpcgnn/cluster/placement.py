@@ -1,4 +1,4 @@
-"""What a run needs of a cluster, and the machines on which its workers can sit."""
+"""What a run needs of a cluster, and the machines on which its workers can be placed."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -20,7 +20,7 @@ _SMALL_EPOCH = 1e11
 _LARGEST_OVERESTIMATE = 3
 
 
-class Demand(NamedTuple):
+class Resources(NamedTuple):
     """All but the first and the last are for each worker."""
 
     workers: int
@@ -28,7 +28,7 @@ class Demand(NamedTuple):
     gpus: float
     memory: int
     """Of the machine, not of the GPU."""
-    wants_solitude: bool
+    is_exclusive: bool
 
     def __str__(self) -> str:
         if self.gpus:
@@ -37,8 +37,8 @@ class Demand(NamedTuple):
         return cores if self.workers == 1 else f"{self.workers} × {cores}"
 
 
-Loads = Mapping[Machine, Sequence[Demand]]
-"""The demand of each worker on each machine."""
+Loads = Mapping[Machine, Sequence[Resources]]
+"""The resources of each worker on each machine."""
 
 
 class Placer:
@@ -54,39 +54,40 @@ class Placer:
         # A worker keeps every graph that it has met.
         graphs = {run.dataset for run in runs}
         self._worker_bytes = _WORKER_BYTES + sum(graph_bytes(graph.size) for graph in graphs)
-        self._demands: dict[tuple[Hashable, ...], Demand] = {}
+        self._known: dict[tuple[Hashable, ...], Resources] = {}
         for run in {_kind(run): run for run in runs}.values():
             self._check(run)
 
-    def demand(self, run: RunSpec, *, is_last_try: bool = False) -> Demand:
+    def resources(self, run: RunSpec, *, is_last_try: bool = False) -> Resources:
         """Workers are most often lost for lack of memory, so a last try shares nothing."""
         key = (*_kind(run), is_last_try)
-        if key not in self._demands:
-            self._demands[key] = self._demand(run, is_last_try)
-        return self._demands[key]
+        if key not in self._known:
+            self._known[key] = self._resources(run, is_last_try)
+        return self._known[key]
 
     def _check(self, run: RunSpec) -> None:
-        demand, cost = self.demand(run), estimate(run)
+        resources, cost = self.resources(run), estimate(run)
         cores = max(machine.cpus for machine in self._machines)
-        if demand.threads > cores:
+        if resources.threads > cores:
             raise HpcgnnError(
-                f"threads={demand.threads}, but only {cores} cores can be used on a machine."
+                f"threads={resources.threads}, but only {cores} cores can be used on a machine."
             )
-        if not self._has_room(demand):
+        if not self._has_room(resources):
             total = sum(machine.cpus for machine in self._machines)
             has = f"{self._gpus} GPUs and {total} cores" if self._gpus else f"{total} cores"
             raise HpcgnnError(
-                f"workers={demand.workers} with threads={demand.threads} cannot be placed on "
+                f"workers={resources.workers} with threads={resources.threads} cannot be placed on "
                 f"{has}. Each worker needs its own{' GPU and' * bool(self._gpus)} cores."
             )
-        needed = cost.memory_of_each(demand.workers)
+        needed = cost.memory_of_each(resources.workers)
         if 0 < self._gpu_bytes < needed / _LARGEST_OVERESTIMATE:
             raise HpcgnnError(
-                f"{run} needs about {needed / 1e9:,.0f} GB on each of {demand.workers} GPUs, which "
-                f"have {self._gpu_bytes / 1e9:.0f} GB. Ask for more GPUs or a narrower model."
+                f"{run} needs about {needed / 1e9:,.0f} GB on each of {resources.workers} GPUs, "
+                f"which have {self._gpu_bytes / 1e9:.0f} GB. "
+                "Ask for more GPUs or a narrower model."
             )
 
-    def _demand(self, run: RunSpec, is_last_try: bool) -> Demand:
+    def _resources(self, run: RunSpec, is_last_try: bool) -> Resources:
         cost, asked = estimate(run), run.settings
         workers = self._workers(run, cost)
         is_small = (
@@ -98,16 +99,16 @@ class Placer:
         at_once = ceil(max(self._at_once, workers) / len(self._machines))
         # Each worker prepares the whole graph's features before it takes its share.
         memory = max(cost.input_memory, 0 if self._gpus else cost.memory_of_each(workers))
-        demand = Demand(
+        resources = Resources(
             workers=workers,
             threads=asked.threads or min(m.threads_for(at_once) for m in self._machines),
             gpus=bool(self._gpus) * (1 / RUNS_A_GPU if shares_gpu else 1),
             memory=self._worker_bytes + memory,
-            wants_solitude=is_last_try,
+            is_exclusive=is_last_try,
         )
-        while not asked.threads and demand.threads > 1 and not self._has_room(demand):
-            demand = demand._replace(threads=demand.threads - 1)
-        return demand
+        while not asked.threads and resources.threads > 1 and not self._has_room(resources):
+            resources = resources._replace(threads=resources.threads - 1)
+        return resources
 
     def _workers(self, run: RunSpec, cost: Cost) -> int:
         """Those asked for, or the fewest GPUs that hold the run."""
@@ -118,28 +119,30 @@ class Placer:
             workers += 1
         return workers
 
-    def _has_room(self, demand: Demand) -> bool:
-        return bool(find_seats(demand, dict.fromkeys(self._machines, ())))
+    def _has_room(self, resources: Resources) -> bool:
+        return bool(find_placement(resources, dict.fromkeys(self._machines, ())))
 
 
-def find_seats(demand: Demand, loads: Loads) -> list[Machine]:
+def find_placement(resources: Resources, loads: Loads) -> list[Machine]:
     """A machine for each worker, or none: the emptiest that holds all, or else as few as can."""
-    if sum(_room(demand, machine, ()) for machine in loads) < demand.workers:
+    if sum(_room(resources, machine, ()) for machine in loads) < resources.workers:
         # The estimate could be too high, so the run may try the largest machines on its own.
-        demand = demand._replace(memory=0, wants_solitude=True)
-        able = [machine for machine in loads if _room(demand, machine, ())]
-        least = 0.9 * max((machine.memory for machine in able), default=0) * (demand.workers == 1)
+        resources = resources._replace(memory=0, is_exclusive=True)
+        able = [machine for machine in loads if _room(resources, machine, ())]
+        least = (
+            0.9 * max((machine.memory for machine in able), default=0) * (resources.workers == 1)
+        )
         loads = {machine: loads[machine] for machine in able if machine.memory >= least}
-    rooms = Counter({machine: _room(demand, machine, load) for machine, load in loads.items()})
-    if holding_all := [machine for machine in rooms if rooms[machine] >= demand.workers]:
-        return [min(holding_all, key=lambda machine: len(loads[machine]))] * demand.workers
-    seats = [machine for machine, room in rooms.most_common() for _ in range(room)]
-    return seats[: demand.workers] if len(seats) >= demand.workers else []
+    rooms = Counter({machine: _room(resources, machine, load) for machine, load in loads.items()})
+    if holding_all := [machine for machine in rooms if rooms[machine] >= resources.workers]:
+        return [min(holding_all, key=lambda machine: len(loads[machine]))] * resources.workers
+    placement = [machine for machine, room in rooms.most_common() for _ in range(room)]
+    return placement[: resources.workers] if len(placement) >= resources.workers else []
 
 
-def has_a_seat(machine: Machine, load: Sequence[Demand]) -> bool:
+def has_free_slot(machine: Machine, load: Sequence[Resources]) -> bool:
     """Whether the least of runs would fit."""
-    return _room(Demand(1, 1, bool(machine.gpus) / RUNS_A_GPU, 0, False), machine, load) > 0
+    return _room(Resources(1, 1, bool(machine.gpus) / RUNS_A_GPU, 0, False), machine, load) > 0
 
 
 def _kind(run: RunSpec) -> tuple[Hashable, ...]:
@@ -147,13 +150,13 @@ def _kind(run: RunSpec) -> tuple[Hashable, ...]:
     return run.dataset, run.model, run.settings
 
 
-def _room(demand: Demand, machine: Machine, load: Sequence[Demand]) -> int:
-    """How many workers of this demand the machine can add."""
-    if load and any(other.wants_solitude for other in (demand, *load)):
+def _room(resources: Resources, machine: Machine, load: Sequence[Resources]) -> int:
+    """How many workers with these resources the machine can add."""
+    if load and any(other.is_exclusive for other in (resources, *load)):
         return 0
     free_and_needed = (
-        (machine.cpus - sum(other.threads for other in load), demand.threads),
-        (machine.gpus - sum(other.gpus for other in load), demand.gpus),
-        (machine.memory - _RAY_BYTES - sum(other.memory for other in load), demand.memory),
+        (machine.cpus - sum(other.threads for other in load), resources.threads),
+        (machine.gpus - sum(other.gpus for other in load), resources.gpus),
+        (machine.memory - _RAY_BYTES - sum(other.memory for other in load), resources.memory),
     )
     return max(0, min(int(free // needed) for free, needed in free_and_needed if needed))

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from hpcgnn.cluster.events import Ended, Notice, OnEvent, Progress, Running
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.placement import Demand, Placer, find_seats, has_a_seat
+from hpcgnn.cluster.placement import Placer, Resources, find_placement, has_free_slot
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import likely_epochs, likely_work
-from hpcgnn.plan.job import Order, Suspended
+from hpcgnn.plan.request import RunRequest, Suspended
 from hpcgnn.store.failures import Failure, Outcome
 
 if TYPE_CHECKING:
@@ -20,20 +20,22 @@ ATTEMPTS = 3
 
 
 @dataclass(eq=False)
-class Job:
-    asked: Order
+class Attempt:
+    """One try at a run, from the queue to its outcome."""
+
+    asked: RunRequest
     work: float
-    demand: Demand
+    resources: Resources
     study: Study | None = None
-    attempt: int = 1
+    number: int = 1
     epoch: int = 0
-    seats: list[Machine] = field(default_factory=list)
+    placement: list[Machine] = field(default_factory=list)
     """The machine of each worker."""
 
     @cached_property
-    def order(self) -> Order:
+    def request(self) -> RunRequest:
         """With the workers and threads that it is given."""
-        spec, (workers, threads, *_) = self.asked.spec, self.demand
+        spec, (workers, threads, *_) = self.asked.spec, self.resources
         settings = replace(spec.settings, workers=workers, threads=threads)
         return replace(self.asked, spec=replace(spec, settings=settings))
 
@@ -43,7 +45,7 @@ class Schedule:
 
     def __init__(
         self,
-        orders: list[Order],
+        requests: list[RunRequest],
         studies: list[Study],
         *,
         machines: list[Machine],
@@ -53,12 +55,12 @@ class Schedule:
         self.machines = machines
         self.is_stopping = False
         self._placer, self._on_event = placer, on_event
-        self._waiting = sorted(map(self._job, orders), key=lambda job: -job.work)
-        self._running: list[Job] = []
+        self._waiting = sorted(map(self._attempt, requests), key=lambda attempt: -attempt.work)
+        self._running: list[Attempt] = []
         # A study's trials are not known yet, so each counts as a typical one.
         typical = {study: likely_work(study.spec.typical_run) for study in studies}
         self._studies = dict(sorted(typical.items(), key=lambda item: -item[1]))
-        self._runs_left, self._work_left = len(orders), sum(j.work for j in self._waiting)
+        self._runs_left, self._work_left = len(requests), sum(j.work for j in self._waiting)
         self._total, self._total_work = self._left()
 
     @property
@@ -72,63 +74,63 @@ class Schedule:
         if self._running or not self._waiting:
             return not self.machines
         idle = dict.fromkeys(self.machines, ())
-        return not any(find_seats(job.demand, idle) for job in self._waiting)
+        return not any(find_placement(attempt.resources, idle) for attempt in self._waiting)
 
-    def take(self) -> Job | None:
+    def take(self) -> Attempt | None:
         """The longest waiting run that fits."""
-        loads: dict[Machine, list[Demand]] = {machine: [] for machine in self.machines}
+        loads: dict[Machine, list[Resources]] = {machine: [] for machine in self.machines}
         for running in self._running:
-            for machine in running.seats:
-                loads.get(machine, []).append(running.demand)
-        if self.is_stopping or not any(has_a_seat(*load) for load in loads.items()):
+            for machine in running.placement:
+                loads.get(machine, []).append(running.resources)
+        if self.is_stopping or not any(has_free_slot(*load) for load in loads.items()):
             return None
-        seats = cache(partial(find_seats, loads=loads))
+        placement = cache(partial(find_placement, loads=loads))
 
-        def first_to_fit(jobs: Iterable[Job]) -> Job | None:
-            return next((job for job in jobs if seats(job.demand)), None)
+        def first_to_fit(attempts: Iterable[Attempt]) -> Attempt | None:
+            return next((attempt for attempt in attempts if placement(attempt.resources)), None)
 
-        job = first_to_fit(self._waiting) or first_to_fit(self._from_a_study())
-        if job is not None:
-            job.seats = seats(job.demand)
-            self._waiting.remove(job)
-            self._running.append(job)
+        attempt = first_to_fit(self._waiting) or first_to_fit(self._from_a_study())
+        if attempt is not None:
+            attempt.placement = placement(attempt.resources)
+            self._waiting.remove(attempt)
+            self._running.append(attempt)
             self._report()
-        return job
+        return attempt
 
-    def advance(self, job: Job, epoch: int) -> None:
-        job.epoch = epoch
+    def advance(self, attempt: Attempt, epoch: int) -> None:
+        attempt.epoch = epoch
         self._report()
 
-    def put_back(self, job: Job, attempt: int) -> None:
-        self._running.remove(job)
-        self._waiting.insert(0, self._job(job.asked, job.study, attempt))
+    def put_back(self, attempt: Attempt, number: int) -> None:
+        self._running.remove(attempt)
+        self._waiting.insert(0, self._attempt(attempt.asked, attempt.study, number))
 
-    def end(self, job: Job, outcome: Outcome) -> None:
+    def end(self, attempt: Attempt, outcome: Outcome) -> None:
         kind = outcome.kind if isinstance(outcome, Failure) else None
-        if kind in ("lost", "memory") and job.attempt < ATTEMPTS:
-            self.put_back(job, ATTEMPTS if kind == "memory" else job.attempt + 1)
+        if kind in ("lost", "memory") and attempt.number < ATTEMPTS:
+            self.put_back(attempt, ATTEMPTS if kind == "memory" else attempt.number + 1)
         elif isinstance(outcome, Suspended):
-            self.put_back(job, job.attempt)
-        elif study := job.study:
-            self._running.remove(job)
-            self._guarded(study, lambda: study.tell(job.order, outcome))
+            self.put_back(attempt, attempt.number)
+        elif study := attempt.study:
+            self._running.remove(attempt)
+            self._guarded(study, lambda: study.tell(attempt.request, outcome))
         else:
-            self._running.remove(job)
+            self._running.remove(attempt)
             self._runs_left -= 1
-            self._work_left -= job.work
+            self._work_left -= attempt.work
         self._report()
-        self._on_event(Ended(str(job.order), outcome))
+        self._on_event(Ended(str(attempt.request), outcome))
 
-    def _job(self, order: Order, study: Study | None = None, attempt: int = 1) -> Job:
-        demand = self._placer.demand(order.spec, is_last_try=attempt == ATTEMPTS)
-        return Job(order, likely_work(order.spec), demand, study, attempt)
+    def _attempt(self, request: RunRequest, study: Study | None = None, number: int = 1) -> Attempt:
+        resources = self._placer.resources(request.spec, is_last_try=number == ATTEMPTS)
+        return Attempt(request, likely_work(request.spec), resources, study, number)
 
-    def _from_a_study(self) -> list[Job]:
+    def _from_a_study(self) -> list[Attempt]:
         """One new trial, unless an earlier one still waits for room."""
-        busy = {job.asked.spec.run_id for job in (*self._waiting, *self._running)}
-        for study in () if any(job.study for job in self._waiting) else self._studies:
-            if order := self._guarded(study, partial(study.ask, busy)):
-                self._waiting.append(self._job(order, study))
+        busy = {attempt.asked.spec.run_id for attempt in (*self._waiting, *self._running)}
+        for study in () if any(attempt.study for attempt in self._waiting) else self._studies:
+            if request := self._guarded(study, partial(study.ask, busy)):
+                self._waiting.append(self._attempt(request, study))
                 return self._waiting[-1:]
         return []
 
@@ -150,10 +152,10 @@ class Schedule:
     def _report(self) -> None:
         runs_left, work_left = self._left()
         running = []
-        for job in self._running:
-            settings = job.order.spec.settings
-            running.append(Running(str(job.order), job.epoch, settings.epochs))
-            work = self._studies[job.study] if job.study else job.work
-            work_left -= work * job.epoch / likely_epochs(settings, job.epoch)
+        for attempt in self._running:
+            settings = attempt.request.spec.settings
+            running.append(Running(str(attempt.request), attempt.epoch, settings.epochs))
+            work = self._studies[attempt.study] if attempt.study else attempt.work
+            work_left -= work * attempt.epoch / likely_epochs(settings, attempt.epoch)
         fraction = min(1 - work_left / self._total_work, 1) if self._total_work else 0
         self._on_event(Progress(self._total - runs_left, self._total, fraction, running))

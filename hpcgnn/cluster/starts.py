@@ -18,7 +18,7 @@ _OBJECT_STORE_BYTES = 100 << 20
 _ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
-class Invitation(NamedTuple):
+class Credentials(NamedTuple):
     """What a node needs in order to join. It holds a secret, and is never logged."""
 
     address: str
@@ -39,7 +39,7 @@ class Setup(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Local:
+class LocalCluster:
     """A new Ray on this machine alone, on loopback."""
 
     machine: Machine
@@ -50,7 +50,7 @@ class Local:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Head:
+class HeadNode:
     """A new Ray that trains nothing itself, and waits for the named nodes to join."""
 
     ip: str
@@ -61,14 +61,14 @@ class Head:
         import ray
 
         _start_head(setup, Machine(cpus=0, memory=_OBJECT_STORE_BYTES, address=self.ip))
-        setup.send(Invitation(ray.get_runtime_context().gcs_address, self.token))
+        setup.send(Credentials(ray.get_runtime_context().gcs_address, self.token))
         while absent := set(self.nodes) - {node["NodeName"] for node in ray.nodes()}:
             setup.send(Waiting(f"{', '.join(sorted(absent))} to join"))
             time.sleep(0.2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Existing:
+class ExistingCluster:
     """The user's running cluster. Ray needs the driver to be on one of its nodes."""
 
     address: str
@@ -92,8 +92,8 @@ class Existing:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Member:
-    """One node of a `Head`'s cluster."""
+class WorkerNode:
+    """One node of a `HeadNode`'s cluster."""
 
     head: str
     machine: Machine
@@ -125,7 +125,7 @@ class Member:
         return lambda: not node.dead_processes()
 
 
-Start = Local | Head | Existing | Member
+Start = LocalCluster | HeadNode | ExistingCluster | WorkerNode
 
 
 def _start_head(setup: Setup, machine: Machine) -> None:

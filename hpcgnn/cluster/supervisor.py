@@ -1,4 +1,4 @@
-"""Running a job with Ray in a child process, and leaving nothing behind.
+"""Running a driver with Ray in a child process, and leaving nothing behind.
 
 Ray reads its network and security settings from the environment as it is imported, and keeps
 them for the life of the process. A process of its own (`child.py`) gives it the right ones, and
@@ -27,15 +27,15 @@ STARTED, STOP, DONE = "started", "stop", "done"
 _SECONDS_TO_STOP = 80
 
 Send = Callable[[Any], None]
-Job = Callable[[Send, threading.Event], None]
+Driver = Callable[[Send, threading.Event], None]
 """Takes a way to send messages to the caller, and an event that asks it to stop."""
 
 
-class Brief(NamedTuple):
-    """What the child is to do. Without a job, it stays for as long as its node lives."""
+class ChildConfig(NamedTuple):
+    """What the child is to do. Without a driver, it stays for as long as its node lives."""
 
     start: Start
-    job: Job | None
+    driver: Driver | None
     home: str
     verbose: bool
     folders: list[Path]
@@ -49,13 +49,13 @@ class RayFailed(HpcgnnError):
 
 def run_with_ray(
     start: Start,
-    job: Job | None,
+    driver: Driver | None,
     on_message: Send,
     *,
     verbose: bool = False,
     scratch: Sequence[Path] = (),
 ) -> None:
-    """Run the job and then remove `scratch`. One interrupt asks it to stop; a second ends it."""
+    """Run the driver and then remove `scratch`. One interrupt asks it to stop; a second ends it."""
     patience = seconds_to_start()
     ours, theirs = Pipe()
     folder = private_folder()
@@ -72,12 +72,12 @@ def run_with_ray(
         )
     folders, has_started = [folder, *scratch], False
     try:
-        ours.send(Brief(start, job, str(Path.home()), verbose, folders))
+        ours.send(ChildConfig(start, driver, str(Path.home()), verbose, folders))
         _relay(ours, on_message, until=STARTED, seconds=patience)
         has_started = True
         _relay(ours, on_message, until=DONE)
     except KeyboardInterrupt:
-        if job and has_started:
+        if driver and has_started:
             with suppress(EOFError, OSError, KeyboardInterrupt):
                 ours.send(STOP)
                 _relay(ours, on_message, until=DONE, seconds=_SECONDS_TO_STOP)

@@ -5,16 +5,18 @@ import traceback
 from collections.abc import Callable
 
 from hpcgnn.cluster.signals import reporting
-from hpcgnn.plan.job import Order
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
-from hpcgnn.store.job_environment import JobEnvironment
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.train.plug_ins import described
 
 
-def execute_here(order: Order, place: JobEnvironment, report: Callable[[int], None]) -> Outcome:
+def execute_in_worker(
+    request: RunRequest, env: RunEnvironment, report: Callable[[int], None]
+) -> Outcome:
     try:
         from hpcgnn.execute import execute
     except Exception as error:  # as on a node that lacks one of CUDA's libraries
         cause = f"{socket.gethostname()} cannot load the training code. {described(error)}"
-        return Failure.record(place.store, order, "error", cause, traceback.format_exc())
-    return execute(order, place, reporting(report))
+        return Failure.record(env.store, request, "error", cause, traceback.format_exc())
+    return execute(request, env, reporting(report))

@@ -6,38 +6,38 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcgnn.cluster.events import Ended, Event, OnEvent
+from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.runner import Runner
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Artifact, Order
+from hpcgnn.plan.request import Artifact, RunRequest
 from hpcgnn.plan.spec import Rerun, RunSpec
 from hpcgnn.predict.choice import Member
 from hpcgnn.store.artifacts import artifact_path, read_artifact
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.job_environment import JobEnvironment
+from hpcgnn.store.run_environment import RunEnvironment
 
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Outputs:
-    place: JobEnvironment
+    env: RunEnvironment
     on_event: OnEvent
 
     def probabilities(self, members: Sequence[Member], labels: Rerun) -> np.ndarray:
         """[nodes, classes], the members' mean."""
         runs = [self._source(member, labels, "probabilities") for member in members]
-        self.secure([Order(run, frozenset(["probabilities"])) for run in runs])
+        self.secure([RunRequest(run, frozenset(["probabilities"])) for run in runs])
         each = (self.read(run, "probabilities")["probabilities"].astype(float) for run in runs)
         return sum(each, np.zeros(1)) / len(runs)
 
-    def secure(self, orders: Sequence[Order]) -> None:
+    def secure(self, requests: Sequence[RunRequest]) -> None:
         """Train those whose artifacts the store lacks."""
-        store = self.place.store
+        store = self.env.store
         lacking = [
-            order
-            for order in orders
-            if not all(read_artifact(store, order.spec.run_id, kind) for kind in order.keep)
+            request
+            for request in requests
+            if not all(read_artifact(store, request.spec.run_id, kind) for kind in request.keep)
         ]
         store.set_damaged_aside()
         failures = []
@@ -49,29 +49,29 @@ class Outputs:
 
         if lacking:
             machine = Machine.detect()
-            fitted = [_within(order, machine.cpus) for order in lacking]
-            Runner(orders=fitted, studies=[], at_once=1, place=self.place).on_this_machine(
+            fitted = [_within(request, machine.cpus) for request in lacking]
+            Executor(requests=fitted, studies=[], at_once=1, env=self.env).run_locally(
                 machine, listen
             )
-        for order in lacking:
-            if not all(artifact_path(store, order.spec.run_id, k).exists() for k in order.keep):
-                causes = (f for f in reversed(failures) if f.run_id == order.spec.run_id)
-                raise HpcgnnError(f"{next(causes, f'{order} was not trained to its end')}.")
+        for request in lacking:
+            if not all(artifact_path(store, request.spec.run_id, k).exists() for k in request.keep):
+                causes = (f for f in reversed(failures) if f.run_id == request.spec.run_id)
+                raise HpcgnnError(f"{next(causes, f'{request} was not trained to its end')}.")
 
     def read(self, run: RunSpec, kind: Artifact) -> Arrays:
-        if (arrays := read_artifact(self.place.store, run.run_id, kind)) is None:
+        if (arrays := read_artifact(self.env.store, run.run_id, kind)) is None:
             raise HpcgnnError(f"The {kind} of {run} were removed meanwhile. Run this again.")
         return arrays
 
     def _source(self, member: Member, labels: Rerun, kind: Artifact) -> RunSpec:
-        has_own = artifact_path(self.place.store, member.run.run_id, kind).exists()
+        has_own = artifact_path(self.env.store, member.run.run_id, kind).exists()
         return member.run if labels == "split" and has_own else rerun(member, labels)
 
 
-def _within(order: Order, cores: int) -> Order:
-    settings = order.spec.settings
+def _within(request: RunRequest, cores: int) -> RunRequest:
+    settings = request.spec.settings
     settings = replace(settings, threads=settings.threads and min(settings.threads, cores))
-    return replace(order, spec=replace(order.spec, settings=settings))
+    return replace(request, spec=replace(request.spec, settings=settings))
 
 
 def rerun(member: Member, labels: Rerun) -> RunSpec:

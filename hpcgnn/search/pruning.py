@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpcgnn.plan.job import score_at
+from hpcgnn.plan.request import score_at
 from hpcgnn.plan.search import Search
 from hpcgnn.store.studies import Trial
 

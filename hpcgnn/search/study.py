@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from filelock import FileLock, Timeout
 
 from hpcgnn.data.cache import DataCache
-from hpcgnn.plan.job import Artifact, Order, Pruned, rises
+from hpcgnn.plan.request import Artifact, Pruned, RunRequest, rises
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.search.ensemble import ensemble_id, store_ensemble
@@ -38,7 +38,7 @@ class Study:
     def trials_left(self) -> int:
         return 0 if self.is_over else self.budget - self.record.spent(self.budget)
 
-    def ask(self, busy: Container[str]) -> Order | None:
+    def ask(self, busy: Container[str]) -> RunRequest | None:
         """The next order, or None while it waits for `busy` runs or for another launch."""
         if self.is_over or not self._open():
             return None
@@ -49,19 +49,21 @@ class Study:
             return None
         lacking = self._conclude()
         self._store.set_damaged_aside()
-        return next((Order(run, self._keep) for run in lacking if run.run_id not in busy), None)
+        return next(
+            (RunRequest(run, self._keep) for run in lacking if run.run_id not in busy), None
+        )
 
-    def tell(self, order: Order, outcome: Outcome) -> None:
+    def tell(self, request: RunRequest, outcome: Outcome) -> None:
         if self.is_over:
             return
-        trial = next(trial for trial in self.record.trials if trial.run_id == order.spec.run_id)
+        trial = next(trial for trial in self.record.trials if trial.run_id == request.spec.run_id)
         if isinstance(outcome, Pruned):
             trial.state = "pruned"
             trial.steps, trial.epochs_run, trial.train_seconds = outcome
             write_study(self._store, self.record)
         elif not isinstance(outcome, Failure):
             self._settle_from_store(trial)
-        elif outcome.kind != "error" and order.trial:
+        elif outcome.kind != "error" and request.trial:
             trial.state = outcome.kind
             write_study(self._store, self.record)
         else:
@@ -114,10 +116,10 @@ class Study:
     def _run(self, trial: Trial) -> RunSpec:
         return self.spec.run(trial.model, trial.settings)
 
-    def _order(self, trial: Trial) -> Order:
+    def _order(self, trial: Trial) -> RunRequest:
         complete = self.record.complete(self._known_to(trial.number))
         name = f"{self.spec} trial {trial.number}"
-        return Order(
+        return RunRequest(
             self._run(trial),
             keep=self._keep,
             thresholds=prune_thresholds(trial, complete, self.spec.search),

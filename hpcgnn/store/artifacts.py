@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
-from hpcgnn.plan.job import Artifact
+from hpcgnn.plan.request import Artifact
 from hpcgnn.store.layout import Store
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal, Self
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Order, Pruned, Suspended
+from hpcgnn.plan.request import Pruned, RunRequest, Suspended
 from hpcgnn.store.layout import Store
 from hpcgnn.train.result import Summary
 
@@ -26,11 +26,11 @@ class Failure:
 
     @classmethod
     def record(
-        cls, store: Store, order: Order, kind: Kind, cause: str, traceback: str = ""
+        cls, store: Store, request: RunRequest, kind: Kind, cause: str, traceback: str = ""
     ) -> Self:
-        run_id = order.spec.run_id
-        failure = cls(run_id=run_id, run=str(order), kind=kind, cause=cause, traceback=traceback)
-        if order.trial and kind == "diverged":
+        run_id = request.spec.run_id
+        failure = cls(run_id=run_id, run=str(request), kind=kind, cause=cause, traceback=traceback)
+        if request.trial and kind == "diverged":
             return failure
         # The cause may be a full disk. The caller still gets the failure to report.
         with suppress(HpcgnnError):

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
-from hpcgnn.plan.job import Steps
+from hpcgnn.plan.request import Steps
 from hpcgnn.store.layout import Store
 
 State = Literal["asked", "complete", "pruned", "diverged", "lost", "memory", "repeat"]

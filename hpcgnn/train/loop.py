@@ -8,7 +8,7 @@ import torch
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.plan.job import Artifact, Pruned, Suspended, rises
+from hpcgnn.plan.request import Artifact, Pruned, Suspended, rises
 from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task

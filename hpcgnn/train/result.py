@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Artifact
+from hpcgnn.plan.request import Artifact
 
 
 class Diverged(HpcgnnError):

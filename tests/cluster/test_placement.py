@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 from hpcgnn import api
 from hpcgnn.cluster.events import ignore
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.placement import Placer, find_seats
+from hpcgnn.cluster.placement import Placer, find_placement
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import estimate
-from hpcgnn.plan.job import Order
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.spec import RunSpec
 from tests.cluster.test_schedule import DONE, GB
 from tests.support import hpcgnn
@@ -30,25 +30,25 @@ HUGE = run("corafull", "gen", hidden=[4000] * 4)
 
 def test_small_runs_share_a_gpu_a_large_one_has_its_own_and_a_huge_one_spreads():
     runs = [run(), run("pubmed", "sage"), HUGE]
-    small, large, huge = map(Placer(nodes(2, size=20), runs, at_once=100).demand, runs)
+    small, large, huge = map(Placer(nodes(2, size=20), runs, at_once=100).resources, runs)
     assert (str(small), str(large), huge.gpus) == ("1/4 GPU", "1 GPU", 1)
     each = estimate(HUGE).memory_of_each
     assert each(huge.workers) < 19 * GB < each(huge.workers - 1)
 
 
 def test_a_gpu_is_not_shared_without_need_without_its_size_or_on_a_last_try():
-    assert Placer(nodes(), [], at_once=4).demand(run()).gpus == 1
-    assert Placer(nodes(size=0), [], at_once=100).demand(run()).gpus == 1
-    assert Placer(nodes(), [], at_once=100).demand(run(), is_last_try=True).gpus == 1
+    assert Placer(nodes(), [], at_once=4).resources(run()).gpus == 1
+    assert Placer(nodes(size=0), [], at_once=100).resources(run()).gpus == 1
+    assert Placer(nodes(), [], at_once=100).resources(run(), is_last_try=True).gpus == 1
 
 
 def test_workers_keep_to_one_machine_where_they_can():
     first, second = machines = nodes(2)
     placer = Placer(machines, [], at_once=1)
-    one, three, six = (placer.demand(run(workers=count)) for count in (1, 3, 6))
-    assert find_seats(three, {first: [one, one], second: [one]}) == [second] * 3
-    assert find_seats(six, {first: [one], second: []}) == [second] * 4 + [first] * 2
-    assert find_seats(six, {first: [one, one], second: [one]}) == []
+    one, three, six = (placer.resources(run(workers=count)) for count in (1, 3, 6))
+    assert find_placement(three, {first: [one, one], second: [one]}) == [second] * 3
+    assert find_placement(six, {first: [one], second: []}) == [second] * 4 + [first] * 2
+    assert find_placement(six, {first: [one, one], second: [one]}) == []
 
 
 @pytest.mark.parametrize(
@@ -74,9 +74,9 @@ def test_a_job_too_small_for_its_runs_is_not_submitted():
     workers=st.lists(st.integers(1, 6), min_size=1),
     sizes=st.lists(st.tuples(st.integers(2, 9), st.integers(2, 4), st.integers(1, 9)), min_size=3),
     has_gpus=st.booleans(),
-    order=st.randoms(),
+    random=st.randoms(),
 )
-def test_runs_of_any_number_of_workers_all_get_their_turn(workers, sizes, has_gpus, order):
+def test_runs_of_any_number_of_workers_all_get_their_turn(workers, sizes, has_gpus, random):
     machines = [
         Machine(
             cpus=c, gpus=g * has_gpus, gpu_memory=16 * GB * has_gpus, memory=m * GB, name=str(n)
@@ -86,17 +86,22 @@ def test_runs_of_any_number_of_workers_all_get_their_turn(workers, sizes, has_gp
     runs = [run(seed=seed, workers=count) for seed, count in enumerate(workers)]
     placer = Placer(machines, runs, len(runs))
     schedule = Schedule(
-        list(map(Order, runs)), [], machines=machines, placer=placer, on_event=ignore
+        list(map(RunRequest, runs)), [], machines=machines, placer=placer, on_event=ignore
     )
     running, ended = [], {}
     while running := running + list(iter(schedule.take, None)):
         for machine in machines:
-            load = [job.demand for job in running for seat in job.seats if seat == machine]
-            assert sum(demand.threads for demand in load) <= machine.cpus
-            assert sum(demand.gpus for demand in load) <= machine.gpus
-        job = running.pop(order.randrange(len(running)))
-        ended[job.order.spec.seed] = len(job.seats)
-        schedule.end(job, DONE)
+            load = [
+                attempt.resources
+                for attempt in running
+                for other in attempt.placement
+                if other == machine
+            ]
+            assert sum(resources.threads for resources in load) <= machine.cpus
+            assert sum(resources.gpus for resources in load) <= machine.gpus
+        attempt = running.pop(random.randrange(len(running)))
+        ended[attempt.request.spec.seed] = len(attempt.placement)
+        schedule.end(attempt, DONE)
     assert ended == dict(enumerate(workers))
 
 
@@ -106,6 +111,6 @@ def test_a_dry_run_shows_the_estimates_and_the_placement():
     lines = (line.partition(" pubmed ")[2].split() for line in shown.splitlines())
     rows = {words[0]: words[4:] for words in lines if words}
     assert rows["gat"][2:] == ["1/4", "GPU"]
-    memory, work, *place = rows["sage"]
-    assert place == ["1", "GPU"]
+    memory, work, *resources = rows["sage"]
+    assert resources == ["1", "GPU"]
     assert float(memory) > float(rows["gat"][0]) > 0 and float(work.replace(",", "")) > 1000

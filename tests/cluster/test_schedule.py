@@ -9,7 +9,7 @@ from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.schedule import ATTEMPTS, Schedule
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Order
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.failures import Failure
 from hpcgnn.train.result import Summary
@@ -24,14 +24,14 @@ def schedule_of(runs, machine, on_event=ignore, **settings):
         for seed, (dataset, model) in enumerate(runs)
     ]
     machines = machine if isinstance(machine, list) else [machine]
-    orders, placer = list(map(Order, specs)), Placer(machines, specs, len(specs))
-    return Schedule(orders, [], machines=machines, placer=placer, on_event=on_event)
+    requests, placer = list(map(RunRequest, specs)), Placer(machines, specs, len(specs))
+    return Schedule(requests, [], machines=machines, placer=placer, on_event=on_event)
 
 
 def test_long_runs_go_first():
     runs = [("cora", "mlp"), ("wikics", "gen"), ("cora", "gcn"), ("cora", "sage")]
     schedule = schedule_of(runs, Machine(cpus=4, memory=100 * GB))
-    assert [job.order.spec.model for job in iter(schedule.take, None)] == [
+    assert [attempt.request.spec.model for attempt in iter(schedule.take, None)] == [
         "gen",
         "sage",
         "gcn",
@@ -47,19 +47,22 @@ def test_long_runs_go_first():
     machine=st.builds(
         Machine, cpus=st.integers(1, 40), memory=st.integers(GB, 40 * GB), gpus=st.integers(0, 2)
     ),
-    order=st.randoms(),
+    random=st.randoms(),
 )
-def test_every_run_is_handed_out_once_within_the_machine(runs, machine, order):
+def test_every_run_is_handed_out_once_within_the_machine(runs, machine, random):
     events, running, seeds = [], [], []
     schedule = schedule_of(runs, machine, events.append)
     while not schedule.is_over:
         running += iter(schedule.take, None)
-        assert sum(job.order.spec.settings.threads for job in running) <= machine.cpus
+        assert sum(attempt.request.spec.settings.threads for attempt in running) <= machine.cpus
         assert len(running) <= (machine.gpus or machine.cpus)
-        assert len(running) == 1 or sum(job.demand.memory for job in running) < machine.memory
-        job = running.pop(order.randrange(len(running)))
-        schedule.end(job, DONE)
-        seeds.append(job.order.spec.seed)
+        assert (
+            len(running) == 1
+            or sum(attempt.resources.memory for attempt in running) < machine.memory
+        )
+        attempt = running.pop(random.randrange(len(running)))
+        schedule.end(attempt, DONE)
+        seeds.append(attempt.request.spec.seed)
     assert sorted(seeds) == list(range(len(runs)))
     fractions = [event.fraction for event in events if isinstance(event, Progress)]
     assert fractions == sorted(fractions)
@@ -86,18 +89,18 @@ def test_progress_allows_for_early_stopping(settings, epoch, fraction):
 def test_a_small_run_fills_the_room_that_a_second_large_one_cannot():
     runs = [("wikics", "gen"), ("wikics", "gen"), ("cora", "mlp")]
     schedule = schedule_of(runs, Machine(cpus=3, memory=8 * GB))
-    assert [job.order.spec.model for job in iter(schedule.take, None)] == ["gen", "mlp"]
+    assert [attempt.request.spec.model for attempt in iter(schedule.take, None)] == ["gen", "mlp"]
 
 
 def test_a_lost_run_is_retried_a_few_times_and_last_alone():
     schedule = schedule_of([("cora", "sage"), ("cora", "mlp")], Machine(cpus=2, memory=100 * GB))
-    job, other = schedule.take(), schedule.take()
-    lost = Failure(run_id=job.order.spec.run_id, run="", kind="lost", cause="")
+    attempt, other = schedule.take(), schedule.take()
+    lost = Failure(run_id=attempt.request.spec.run_id, run="", kind="lost", cause="")
     for _ in range(ATTEMPTS - 1):
-        assert job.order.spec.model == "sage"
-        schedule.end(job, lost)
-        job = schedule.take()
-    assert job is None
+        assert attempt.request.spec.model == "sage"
+        schedule.end(attempt, lost)
+        attempt = schedule.take()
+    assert attempt is None
     schedule.end(other, DONE)
     schedule.end(schedule.take(), lost)
     assert schedule.is_over
@@ -111,7 +114,9 @@ def test_more_threads_than_cores_are_refused():
 def test_runs_spread_over_machines_and_a_large_one_waits_for_the_large_machine():
     small, large = (Machine(cpus=2, memory=size * GB, name=f"{size}") for size in (3, 8))
     schedule = schedule_of([("wikics", "gen")] * 2 + [("cora", "mlp")] * 2, [small, large])
-    placed = [(job.order.spec.model, *job.seats) for job in iter(schedule.take, None)]
+    placed = [
+        (attempt.request.spec.model, *attempt.placement) for attempt in iter(schedule.take, None)
+    ]
     assert placed == [("gen", large), ("mlp", small), ("mlp", small)]
     assert not schedule.is_stranded
 

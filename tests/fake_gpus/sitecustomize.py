@@ -24,10 +24,10 @@ def patch_machine(module):
 def patch_execute(module):
     execute = module.execute
 
-    def on_the_cpu(order, place, on_epoch):
-        use = {"run": order.spec.run_id, "host": socket.gethostname(), "start": time.time()}
-        use |= {"gpu": visible()[int(place.device.removeprefix("cuda:"))], "sees": visible()}
-        outcome = execute(order, replace(place, device="cpu"), on_epoch)
+    def on_the_cpu(request, env, on_epoch):
+        use = {"run": request.spec.run_id, "host": socket.gethostname(), "start": time.time()}
+        use |= {"gpu": visible()[int(env.device.removeprefix("cuda:"))], "sees": visible()}
+        outcome = execute(request, replace(env, device="cpu"), on_epoch)
         with Path(os.environ["FAKE_GPU_LOG"]).open("a") as log:
             log.write(json.dumps(use | {"end": time.time()}) + "\n")
         return outcome

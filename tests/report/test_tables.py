@@ -11,7 +11,7 @@ from scipy import stats
 
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Order
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.report.published import published_numbers
 from hpcgnn.report.significance import holm
 from hpcgnn.report.table import Best
@@ -40,7 +40,7 @@ def corrected_test(first, second, overlap=1 / 3):
 
 def holm_by_definition(values):
     ordered = sorted(values)
-    steps = [(len(values) - place) * p for place, p in enumerate(ordered)]
+    steps = [(len(values) - env) * p for env, p in enumerate(ordered)]
     return [min(1, max(steps[: ordered.index(p) + 1])) for p in values]
 
 
@@ -56,7 +56,7 @@ def partial():
         return spec in gaps
 
     specs = fill(STUDY, skip=skip)
-    Failure.record(Store.at("results"), Order(gaps[0]), "diverged", "loss became nan")
+    Failure.record(Store.at("results"), RunRequest(gaps[0]), "diverged", "loss became nan")
     return specs, api.tables()
 
 

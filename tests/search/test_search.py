@@ -12,14 +12,14 @@ from filelock import FileLock
 
 from hpcgnn import api, execute
 from hpcgnn.cluster.events import Ended, ignore
+from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.runner import Runner
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.search.pruning import choose
 from hpcgnn.search.sampler import first_trials
 from hpcgnn.search.study import Study
 from hpcgnn.store.artifacts import read_artifact
-from hpcgnn.store.job_environment import JobEnvironment
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.studies import Trial
 from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
@@ -124,14 +124,14 @@ def test_parallel_trials_give_one_study_whatever_ends_first(data):
     def run(cpus, pick):
         planned = api.plan("grid.toml", settings={"trials": 12}, out=f"{cpus}-{pick}")
         machine, store = Machine(cpus=cpus, memory=1 << 40), planned.store
-        place = JobEnvironment(store, data)
-        runner = Runner(orders=[], studies=planned.to_search, at_once=3, place=place)
-        schedule = runner.schedule([machine], ignore)
+        env = RunEnvironment(store, data)
+        executor = Executor(requests=[], studies=planned.to_search, at_once=3, env=env)
+        schedule = executor.schedule([machine], ignore)
         running, most = [], 0
         while running := running + list(iter(schedule.take, None)):
             most = max(most, len(running))
             job = running.pop(pick)
-            schedule.end(job, execute.execute(job.order, place, ignore))
+            schedule.end(job, execute.execute(job.request, env, ignore))
         assert (schedule.is_over, most) == (True, min(cpus, 3))
         return history(study_of(api.plan("grid.toml", settings={"trials": 12}, out=store.root)))
 

@@ -22,7 +22,7 @@ SHORT = (*GRID, "--set", "epochs=20")
 OTHER_RAY = """
 import json, sys, time
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.starts import Local
+from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import run_with_ray
 
 def stay(send, stop):
@@ -31,7 +31,7 @@ def stay(send, stop):
     time.sleep(600)
 
 def main():
-    start = Local(machine=Machine(cpus=1, memory=4 << 30))
+    start = LocalCluster(machine=Machine(cpus=1, memory=4 << 30))
     run_with_ray(start, stay, lambda found: print(json.dumps(found), flush=True))
 """
 KNOCK = (

@@ -6,10 +6,10 @@ import torch
 
 from hpcgnn import api, execute
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.job import Order, Suspended
+from hpcgnn.plan.request import RunRequest, Suspended
 from hpcgnn.plan.spec import MODELS, RunSpec
-from hpcgnn.store.job_environment import JobEnvironment
 from hpcgnn.store.layout import Store
+from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.train.loop import fit
 from tests.slurm.conftest import science
 from tests.support import BRIEF, TINY, launch_here, stored_runs
@@ -21,14 +21,14 @@ SETTINGS = BRIEF | {"epochs": 40, "patience": 12, "threads": 1}
 def run(data):
     def run(out, model="gcn", on_epoch=None, saves=1e9, **changes):
         """The outcome, and the epochs that were trained but for the last."""
-        order, epochs = Order(RunSpec.of(data.find(TINY), model, 0, SETTINGS | changes)), []
-        place = replace(JobEnvironment(Store.at(out), data), seconds_between_saves=saves)
+        request, epochs = RunRequest(RunSpec.of(data.find(TINY), model, 0, SETTINGS | changes)), []
+        env = replace(RunEnvironment(Store.at(out), data), seconds_between_saves=saves)
 
         def watch(epoch):
             epochs.append(epoch)
             return on_epoch and on_epoch(epoch)
 
-        return execute.execute(order, place, watch), epochs
+        return execute.execute(request, env, watch), epochs
 
     return run
 

@@ -26,7 +26,7 @@ def rises(curve: list[float]) -> Steps:
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     spec: RunSpec
     keep: frozenset[Artifact] = frozenset()
     thresholds: tuple[tuple[int, float], ...] = ()

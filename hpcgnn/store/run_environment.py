@@ -18,7 +18,7 @@ class Rendezvous(NamedTuple):
 
 
 @dataclass(frozen=True)
-class JobEnvironment:
+class RunEnvironment:
     store: Store
     data: DataCache
     device: str = "cpu"
