@@ -1,9 +1,14 @@
 # One image for CPU and GPU: torch's Linux wheel carries CUDA's libraries, and the host gives the
 # driver (docker run --gpus all, or apptainer --nv).
-ARG BASE=python:3.11-slim
+ARG BASE=python:3.14-slim
 FROM ${BASE}
 
-COPY pyproject.toml constraints.txt README.md /src/
+# Triton compiles a small C module when it first runs a kernel, and LightGBM needs OpenMP.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends gcc libc6-dev libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY pyproject.toml setup.py constraints.txt README.md /src/
 COPY hpcgnn /src/hpcgnn
 COPY slurm /src/slurm
 COPY tuning /src/tuning

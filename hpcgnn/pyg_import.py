@@ -1,11 +1,11 @@
 """Lets PyG 2.8 be imported beside torch 2.16.
 
 PyG calls `torch.jit.script` on two classes while it loads, and torch 2.16 has removed that name.
-This module can go once a release of PyG no longer does so.
+`hpcgnn-pyg.pth` installs the hook for programs that import PyG first. Both files can go
+once a release of PyG no longer does so.
 """
 
 import sys
-from typing import Any
 
 
 class _RestoreJitScript:
@@ -19,7 +19,7 @@ class _RestoreJitScript:
             vars(torch.jit).setdefault("script", _script)
 
 
-def _script(target: Any, *args: Any, **kwargs: Any) -> Any:
+def _script(target: object, *args: object, **kwargs: object) -> object:
     """PyG's two classes work as plain Python, and compiling them would only print warnings."""
     if isinstance(target, type) and target.__module__.startswith("torch_geometric."):
         return target

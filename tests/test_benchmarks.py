@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch._dynamo.utils import counters
 
 from benchmarks import tuned
 from benchmarks.stock import StockTrainer
@@ -16,18 +17,25 @@ from tests.nn.parity import GRAPHS
 
 @pytest.mark.parametrize(
     ("model", "variant"),
-    [(model, variant) for model in (*ENCODERS, "one-layer") for variant in tuned.variants(model)],
+    [
+        pytest.param(model, variant, marks=[pytest.mark.slow] if variant == "compile" else [])
+        for model in (*ENCODERS, "one-layer")
+        for variant in tuned.variants(model)
+    ],
 )
-def test_tuned_pyg_trains_as_stock_pyg_does(model, variant, monkeypatch):
-    monkeypatch.setattr(torch, "compile", lambda module: module)  # half a minute a model
+def test_tuned_pyg_trains_as_stock_pyg_does(model, variant):
+    torch.compiler.reset()
+    counters.clear()
     settings = Settings(hidden=(8, 8), head_hidden=8, head_dropout=0, lr=1e-3, precision="fp32")
     problem = (GRAPHS["one-way edges"], model, settings, 0, torch.device("cpu"))
     stock, fast = StockTrainer(*problem), tuned.TunedTrainer(*problem, variant)
     fast.model.load_state_dict(stock.model.state_dict())
     for _ in range(3):
         assert fast.epoch() == pytest.approx(stock.epoch(), rel=1e-4)
+    assert bool(counters["stats"]["unique_graphs"]) == (variant == "compile")
 
 
+@pytest.mark.slow
 def test_the_gpu_tests_and_benchmark_need_none_of_the_batch_runner_s_libraries():
     script = """
 import sys

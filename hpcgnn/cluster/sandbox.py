@@ -57,6 +57,8 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
         "TMPDIR": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        # Under `uv run`, Ray would ship the current folder to workers and have uv start them.
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         # Despite its name, this is what stops Ray from probing for a public address on Linux.

@@ -18,7 +18,7 @@ def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
     source = tmp_path / "source"
     for name in ("hpcgnn", "slurm", "tuning"):
         shutil.copytree(CHECKOUT / name, source / name)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "setup.py", "README.md"):
         shutil.copy(CHECKOUT / name, source)
     pip = [sys.executable, "-m", "pip", "--quiet"]
     offline = ["--no-deps", "--no-index"]
@@ -31,6 +31,8 @@ def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
     subprocess.run([*pip, "--python", python, "install", *offline, wheel], check=True)
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    subprocess.run([python, "-c", "import torch_geometric.nn"], check=True)
 
     program = [tmp_path / "env/bin/hpcgnn"]
     hpcgnn("launch", "--grid", "demo", "--out", "my [results]", program=program)

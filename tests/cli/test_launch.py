@@ -92,7 +92,11 @@ def test_a_stopped_launch_leaves_nothing_but_its_finished_runs(stop, code):
 
 @pytest.mark.slow
 def test_workers_are_reused_and_a_killed_one_is_replaced():
-    process = start(*SLOW_LAUNCH, "--set", "threads=1", env={"HPCGNN_SAVE_SECONDS": "0.1"})
+    # With a core for each of the eight runs, there would be nothing to reuse.
+    cores = psutil.Process().cpu_affinity()[:2]
+    on_few_cores = ["taskset", "--cpu-list", ",".join(map(str, cores))]
+    saving = {"HPCGNN_SAVE_SECONDS": "0.1"}
+    process = start(*SLOW_LAUNCH, "--set", "threads=1", under=on_few_cores, env=saving)
     workers = set()
 
     def training_workers():
@@ -110,7 +114,7 @@ def test_workers_are_reused_and_a_killed_one_is_replaced():
     (failure,) = latest_failures(Store.at("results")).values()
     assert "actor died" in failure.traceback
     assert stored_runs()["seed"].to_list() == list(range(8))
-    assert len(workers) <= len(psutil.Process().cpu_affinity()) + 1
+    assert len(workers) <= len(cores) + 1
 
 
 @pytest.mark.parametrize(

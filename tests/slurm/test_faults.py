@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from hpcgnn.store.failures import latest_failures
+from hpcgnn.store.layout import Store
 from tests.slurm.cluster import needs_slurm
 from tests.slurm.conftest import science
 from tests.slurm.test_jobs import GRID, log_of
@@ -53,10 +55,14 @@ def sweep(slurm, undisturbed):
 
 
 def test_a_killed_worker_is_retried(sweep, slurm):
-    sweep.submit()
-    sweep.in_mid_sweep()
-    wait_for(lambda: slurm.processes("ImplicitFunc.train"))[0].kill()
-    sweep.check()
+    sweep.submit(HPCGNN_SAVE_SECONDS="0.3")
+    wait_for(lambda: list(Path("results/artifacts").glob("*state*")))
+    for worker in wait_for(lambda: slurm.processes("ImplicitFunc.train")):
+        worker.kill()
+    assert "lost its worker" in sweep.check()
+    failures = latest_failures(Store.at("results")).values()
+    assert {failure.kind for failure in failures} == {"lost"}
+    assert {failure.run_id for failure in failures} <= set(stored_runs()["run_id"])
 
 
 def test_a_node_whose_ray_is_killed_comes_back(sweep, slurm):
