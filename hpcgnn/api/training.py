@@ -27,7 +27,7 @@ from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.run_environment import RunEnvironment
-from hpcgnn.store.runs import read_runs
+from hpcgnn.store.runs import read_runs, upgrade_runs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +190,8 @@ def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
         env=RunEnvironment(store, DataCache.default()),
     )
     fetch_datasets((dataset.name for dataset in executor.datasets), on_event=on_event)
+    if executor.datasets:
+        upgrade_runs(store)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
     write_plan(store, work.plan)

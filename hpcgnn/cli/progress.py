@@ -117,6 +117,6 @@ def _ending(event: Ended) -> str:
     if isinstance(outcome, Pruned):
         return f"{event.run}: pruned at epoch {outcome.epochs_run}"
     return (
-        f"{event.run}: val {outcome.val_accuracy:.1%}, test {outcome.test_accuracy:.1%} "
+        f"{event.run}: val {outcome.val_score:.1%}, test {outcome.test_score:.1%} "
         f"({outcome.epochs_run} epochs, {duration(outcome.train_seconds)})"
     )

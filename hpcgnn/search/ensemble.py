@@ -10,7 +10,8 @@ from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.layout import Store
 from hpcgnn.store.runs import read_runs
 from hpcgnn.store.schema import write_ensemble
-from hpcgnn.task.task import Labelled, make_task
+from hpcgnn.task.evaluation import evaluate
+from hpcgnn.task.task import make_task
 
 
 def ensemble_id(members: Sequence[RunSpec]) -> str:
@@ -28,12 +29,9 @@ def store_ensemble(members: Sequence[RunSpec], store: Store, data: DataCache) ->
             total += artifact["probabilities"]
     if lacking:
         return lacking
-    predictions = total.argmax(axis=1)
     graph = data.load(first.dataset)
     task = make_task(graph, first.settings, first.seed)
-    parts = {"train": task.train, "val": task.val}
-    parts["test"] = Labelled(task.split.test, graph.labels[task.split.test])
-    scores = {name: task.scores(p.labels, total[p.nodes]) for name, p in parts.items()}
+    evaluation = evaluate(task, task.test_of(graph), total / len(members))
     rows = [read_runs(store, among=[member.run_id]).row(0, named=True) for member in members]
-    write_ensemble(store, ensemble_id(members), rows, scores, predictions)
+    write_ensemble(store, ensemble_id(members), rows, evaluation)
     return []

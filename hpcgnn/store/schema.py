@@ -1,13 +1,14 @@
-"""A finished run as one Parquet row."""
+"""A finished run as one Parquet row. A column may be added, but never changed or removed."""
 
 import json
+import os
 import platform
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
-from types import SimpleNamespace
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,8 @@ import pyarrow.parquet as pq
 from hpcgnn import __version__
 from hpcgnn.plan.spec import ENSEMBLE, RunSpec, settings_in_use
 from hpcgnn.store.layout import FORMAT_VERSION, Store
+from hpcgnn.task.evaluation import Evaluation
+from hpcgnn.task.metrics import METRICS
 from hpcgnn.train.result import Result, Summary
 
 _CURVE = pa.list_(pa.float32())
@@ -48,14 +51,13 @@ SCHEMA = pa.schema(
         "seed": pa.int64(),
         **_SETTING_COLUMNS,
         "settings_json": pa.string(),
+        "objective": pa.string(),
         "train_accuracy": pa.float64(),
-        "val_accuracy": pa.float64(),
-        "val_macro_f1": pa.float64(),
-        "test_accuracy": pa.float64(),
-        "test_macro_f1": pa.float64(),
-        "test_micro_f1": pa.float64(),
-        "test_macro_precision": pa.float64(),
-        "test_macro_recall": pa.float64(),
+        **{
+            f"{part}_{name}": pa.float64()
+            for part in ("val", "test")
+            for name in ("score", "baseline", *METRICS)
+        },
         "last_test_accuracy": pa.float64(),
         "best_epoch": pa.int64(),
         "epochs_run": pa.int64(),
@@ -65,8 +67,7 @@ SCHEMA = pa.schema(
         "val_loss": _CURVE,
         "test_loss": _CURVE,
         "train_accuracy_curve": _CURVE,
-        "val_accuracy_curve": _CURVE,
-        "val_macro_f1_curve": _CURVE,
+        **{f"val_{name}_curve": _CURVE for name in METRICS},
         "test_accuracy_curve": _CURVE,
         "predictions": pa.list_(pa.int16()),
         "format_version": pa.int64(),
@@ -98,7 +99,7 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
         "seed": spec.seed,
         **settings,
         "settings_json": json.dumps(settings),
-        **_score_columns(result.train, result.val, result.test),
+        **_score_columns(result),
         "last_test_accuracy": result.last_test_accuracy,
         "best_epoch": result.best_epoch,
         "epochs_run": result.epochs_run,
@@ -108,24 +109,20 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
         "device": result.device,
         "precision_used": result.precision,
     }
-    _write(store, row, result.predictions)
+    _write(store, row)
 
 
 def read_summary(store: Store, run_id: str) -> Summary | None:
-    """None unless the run is in the store, and whole."""
+    """None unless the run is in the store, whole, and with today's columns."""
     try:
         with store.run_path(run_id).open("rb") as file:
             return Summary(**pq.ParquetFile(file).read(list(Summary._fields)).to_pylist()[0])
-    except OSError, pa.ArrowException:
+    except OSError, TypeError, pa.ArrowException:
         return None
 
 
 def write_ensemble(
-    store: Store,
-    run_id: str,
-    members: Sequence[Mapping[str, Any]],
-    scores: Mapping[str, SimpleNamespace],
-    predictions: np.ndarray,
+    store: Store, run_id: str, members: Sequence[Mapping[str, Any]], evaluation: Evaluation
 ) -> None:
     """Its row has what its members' rows agree on, and their summed time and size."""
     inherited = ["dataset_fingerprint", "dataset_origin", "seed", "device", "precision_used"]
@@ -139,7 +136,7 @@ def write_ensemble(
         "dataset": members[0]["dataset"],
         "model": ENSEMBLE,
         "settings_json": json.dumps({"members": [member["run_id"] for member in members]}),
-        **_score_columns(**scores),
+        **_score_columns(evaluation),
         "epochs_run": 0,
         "train_loss": [],
         **{
@@ -147,39 +144,68 @@ def write_ensemble(
             for name in ("train_seconds", "parameters")
         },
     }
-    _write(store, row, predictions)
+    _write(store, row)
 
 
-def _score_columns(
-    train: SimpleNamespace, val: SimpleNamespace, test: SimpleNamespace
-) -> dict[str, float]:
+def lacks_columns(path: Path) -> bool:
+    try:
+        return not set(SCHEMA.names) <= set(pq.read_schema(path).names)
+    except OSError, pa.ArrowException:
+        return False
+
+
+def add_columns(store: Store, values: Mapping[str, Any]) -> None:
+    """Add the columns that a run's file lacks, from `values` or as nulls. The rest of it stays."""
+    path = store.run_path(values["run_id"])
+    try:
+        table, status = pq.ParquetFile(pa.py_buffer(path.read_bytes())).read(), path.stat()
+    except OSError, pa.ArrowException:
+        store.damaged.add(path)
+        return
+    columns = dict(zip(SCHEMA.names, _table(values).columns, strict=True))
+    columns.update(zip(table.column_names, table.columns, strict=True))
+    with store.writing(path) as file:
+        _write_table(pa.table(columns), file)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def _score_columns(evaluation: Evaluation) -> dict[str, Any]:
+    parts = {"train": evaluation.train, "val": evaluation.val, "test": evaluation.test}
     return {
-        "train_accuracy": train.accuracy,
-        "val_accuracy": val.accuracy,
-        "val_macro_f1": val.macro_f1,
-        **{f"test_{name}": value for name, value in vars(test).items()},
+        **{f"{part}_{name}": parts[part][name] for part in parts for name in parts[part]},
+        **{f"{part}_score": parts[part][evaluation.objective] for part in parts},
+        "objective": evaluation.objective,
+        "val_baseline": evaluation.val_baseline,
+        "test_baseline": evaluation.test_baseline,
+        "predictions": evaluation.predictions.astype(np.int16),
     }
 
 
-def _write(store: Store, row: dict[str, Any], predictions: np.ndarray) -> None:
+def _write(store: Store, row: dict[str, Any]) -> None:
     row = row | {
-        "predictions": predictions.astype(np.int16),
         "format_version": FORMAT_VERSION,
         "host": platform.node(),
         "versions_json": _versions(),
         "finished_at": datetime.now(UTC),
     }
-    table = pa.table({name: [row.get(name)] for name in SCHEMA.names}, schema=SCHEMA)
     with store.writing(store.run_path(row["run_id"]), replace=False) as file:
-        # With one row a file, statistics and dictionaries would be most of its bytes.
-        pq.write_table(
-            table,
-            file,
-            compression="zstd",
-            write_statistics=False,
-            use_dictionary=False,
-            store_schema=False,
-        )
+        _write_table(_table(row), file)
+
+
+def _table(row: Mapping[str, Any]) -> pa.Table:
+    return pa.table({name: [row.get(name)] for name in SCHEMA.names}, schema=SCHEMA)
+
+
+def _write_table(table: pa.Table, file: BinaryIO) -> None:
+    # With one row a file, statistics and dictionaries would be most of its bytes.
+    pq.write_table(
+        table,
+        file,
+        compression="zstd",
+        write_statistics=False,
+        use_dictionary=False,
+        store_schema=False,
+    )
 
 
 @cache

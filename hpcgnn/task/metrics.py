@@ -28,6 +28,14 @@ class Metric(NamedTuple):
     title: str
     compute: Callable[[Predicted], Array]
     """Gives a float64 scalar of the input's library, which is NaN where it is not defined."""
+    ranks: bool = False
+    """Whether it judges the order of the probabilities, and ignores which class is predicted."""
+
+
+def standard_error(score: float, nodes: int) -> float:
+    """Roughly how far a score on so many nodes is from that on others: a proportion's error."""
+    share = (score * nodes + 1) / (nodes + 2)
+    return float((share * (1 - share) / (nodes + 2)) ** 0.5)
 
 
 def _accuracy(predicted: Predicted) -> Array:
@@ -113,6 +121,6 @@ METRICS = {
     "micro_f1": Metric("micro F1", _accuracy),
     "macro_precision": Metric("macro precision", _macro(lambda hits, _, called: (hits, called))),
     "macro_recall": Metric("macro recall", _macro(lambda hits, actual, _: (hits, actual))),
-    "roc_auc": Metric("ROC-AUC", _ranking(_share_outranked)),
-    "average_precision": Metric("average precision", _ranking(_precision_at)),
+    "roc_auc": Metric("ROC-AUC", _ranking(_share_outranked), ranks=True),
+    "average_precision": Metric("average precision", _ranking(_precision_at), ranks=True),
 }

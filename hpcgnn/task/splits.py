@@ -9,6 +9,7 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.streams import Stream
 
 FOLDS = 5
+_RARE_PART_OF_AN_EVEN_SHARE = 0.2
 
 
 class Split(NamedTuple):
@@ -56,6 +57,12 @@ def fold_split(graph: Graph, seed: int, fold: int | None) -> Split:
 
 
 SPLITS = {"random": random_split, "stratified": stratified_split, "given": given_split}
+
+
+def rare_classes(labels: np.ndarray, classes: int) -> np.ndarray:
+    """[classes], true for each that occurs with under a fifth of an even share: 10% of two."""
+    counts = np.bincount(labels[labels != UNLABELLED], minlength=classes)
+    return (counts > 0) & (counts * classes < _RARE_PART_OF_AN_EVEN_SHARE * counts.sum())
 
 
 def _cut(nodes: np.ndarray) -> Split:

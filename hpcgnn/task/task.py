@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -58,10 +57,14 @@ class Task:
         """The graph's features with their noise, which is drawn anew at each call."""
         return add_feature_noise(self.graph.features, self.feature_noise, self.seed)
 
-    def scores(self, labels: np.ndarray, probabilities: np.ndarray) -> SimpleNamespace:
-        """Every metric, by its name, for some nodes' labels and their probabilities."""
+    def score(self, labels: np.ndarray, probabilities: np.ndarray) -> float:
+        """The objective, for some nodes' labels and their probabilities."""
         predicted = Predicted(labels, probabilities, probabilities.argmax(axis=1), self.positive)
-        return SimpleNamespace(**{name: float(m.compute(predicted)) for name, m in METRICS.items()})
+        return float(METRICS[self.objective].compute(predicted))
+
+    def test_of(self, graph: Graph) -> Labelled:
+        """The test nodes with their labels in the graph that the task was made from."""
+        return Labelled(self.split.test, graph.labels[self.split.test])
 
 
 def make_task(graph: Graph, settings: "Settings", seed: int, rerun: Rerun | None = None) -> Task:

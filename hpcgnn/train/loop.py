@@ -9,6 +9,7 @@ import torch
 from hpcgnn.data.graph import Graph
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.plan.request import Artifact, Pruned, Suspended, rises
+from hpcgnn.task.evaluation import evaluate
 from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task
@@ -99,8 +100,7 @@ def fit(
     """Train one model on one graph, on the GPU if there is one."""
     group = group or ProcessGroup(device or default_device())
     task = make_task(graph, settings, seed, rerun)
-    _, val, nodes = task.split
-    test = Labelled(nodes, graph.labels[nodes])
+    val, test = task.split.val, task.test_of(graph)
     with tuned_process(settings.threads):
         # The one-layer GCN's paper plots test curves.
         plotted = test if model == "one-layer" and rerun is None else None
@@ -132,11 +132,9 @@ def fit(
             artifacts["node_embeddings"] = {"embeddings": embeddings.numpy()}
         if "weights" in keep:
             artifacts["weights"] = network.weights()
-        parts = {"train": task.train, "val": task.val, "test": test}
         return Result(
-            **{name: task.scores(p.labels, probabilities[p.nodes]) for name, p in parts.items()},
-            last_test_accuracy=task.scores(test.labels, last).accuracy,
-            predictions=predictions,
+            **vars(evaluate(task, test, probabilities)),
+            last_test_accuracy=float(np.mean(last.argmax(axis=1) == test.labels)),
             curves=trainer.curves,
             artifacts=artifacts,
             best_epoch=trainer.best_epoch,

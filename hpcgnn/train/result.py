@@ -1,13 +1,13 @@
 """How a run ends."""
 
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import Artifact
+from hpcgnn.task.evaluation import Evaluation
 
 
 class Diverged(HpcgnnError):
@@ -17,21 +17,19 @@ class Diverged(HpcgnnError):
 class Summary(NamedTuple):
     """The columns of a finished run that progress reports show."""
 
-    val_accuracy: float
-    test_accuracy: float
+    objective: str
+    val_score: float
+    test_score: float
+    val_baseline: float
     epochs_run: int
     train_seconds: float
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Result:
+class Result(Evaluation):
     """The scores and predictions are those of `best_epoch`, which counts from 1."""
 
-    train: SimpleNamespace
-    val: SimpleNamespace
-    test: SimpleNamespace
     last_test_accuracy: float
-    predictions: np.ndarray
     curves: dict[str, list[float]]
     artifacts: dict[Artifact, dict[str, np.ndarray]]
     best_epoch: int
@@ -44,4 +42,5 @@ class Result:
 
     @property
     def summary(self) -> Summary:
-        return Summary(self.val.accuracy, self.test.accuracy, self.epochs_run, self.train_seconds)
+        scores = self.val[self.objective], self.test[self.objective], self.val_baseline
+        return Summary(self.objective, *scores, self.epochs_run, self.train_seconds)

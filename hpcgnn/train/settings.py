@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.task.metrics import METRICS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,8 @@ class Settings:
     epochs: int = 2000
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
-    objective: Literal["accuracy", "macro_f1", "roc_auc", "average_precision"] = "accuracy"
-    """The validation score that chooses the epoch, and in a search the model."""
+    objective: str = "accuracy"
+    """The metric whose validation score chooses the epoch, and in a search the model."""
     lr: float = 1e-4
     weight_decay: float = 0.0
 
@@ -122,9 +123,10 @@ def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
             "setting", name, [*SETTING_TYPES, "trials"] if name != "trials" else SETTING_TYPES
         )
     kind = SETTING_TYPES[name]
-    if get_origin(kind) is Literal:
-        if value not in get_args(kind):
-            raise unknown_name(f"value of {name},", str(value), get_args(kind))
+    if name == "objective" or get_origin(kind) is Literal:
+        choices = get_args(kind) or tuple(METRICS)
+        if value not in choices:
+            raise unknown_name(f"value of {name},", str(value), choices)
         return value
     if name == "layer_args":
         return _canonical_arguments(value)

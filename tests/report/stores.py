@@ -8,7 +8,8 @@ import numpy as np
 from hpcgnn import api
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.schema import write_run
-from hpcgnn.task.metrics import Scores
+from hpcgnn.task.evaluation import Scores
+from hpcgnn.task.metrics import METRICS
 from hpcgnn.train.result import Result
 
 STUDY = """
@@ -48,10 +49,18 @@ def fill(grid_text, *, skip=lambda spec: False, score=made_up, **options):
     specs = [spec for spec in planned.work.runs.values() if not skip(spec)]
     for spec in specs:
         train, val, test = (
-            Scores(score(spec, part), score(spec, f"{part} f1"), 0.5, 0.25)
+            Scores(
+                dict.fromkeys(METRICS, score(spec, part)),
+                macro_f1=score(spec, f"{part} f1"),
+                macro_precision=0.5,
+                macro_recall=0.25,
+            )
             for part in ("train", "val", "test")
         )
         result = Result(
+            objective=spec.settings.objective,
+            val_baseline=0.3,
+            test_baseline=0.3,
             train=train,
             val=val,
             test=test,

@@ -1,0 +1,52 @@
+"""From probabilities to predictions and scores. Every run and ensemble is scored here."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcgnn.task.metrics import METRICS, Predicted
+from hpcgnn.task.task import Labelled, Task
+
+
+class Scores(dict[str, float]):
+    """Each metric by its name, as a key or as an attribute."""
+
+    def __getattr__(self, name: str) -> float:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Evaluation:
+    objective: str
+    train: Scores
+    val: Scores
+    test: Scores
+    val_baseline: float
+    """The objective's score for always guessing the commonest training class."""
+    test_baseline: float
+    predictions: np.ndarray
+
+
+def evaluate(task: Task, test: Labelled, probabilities: np.ndarray) -> Evaluation:
+    predictions = probabilities.argmax(axis=1)
+
+    def scores(part: Labelled) -> Scores:
+        nodes = part.nodes
+        predicted = Predicted(part.labels, probabilities[nodes], predictions[nodes], task.positive)
+        return Scores({name: float(metric.compute(predicted)) for name, metric in METRICS.items()})
+
+    def baseline(part: Labelled) -> float:
+        shares = np.bincount(task.train.labels, minlength=task.classes) / len(task.train.labels)
+        return task.score(part.labels, np.tile(shares, (len(part.labels), 1)))
+
+    return Evaluation(
+        objective=task.objective,
+        train=scores(task.train),
+        val=scores(task.val),
+        test=scores(test),
+        val_baseline=baseline(task.val),
+        test_baseline=baseline(test),
+        predictions=predictions,
+    )
