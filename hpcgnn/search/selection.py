@@ -1,0 +1,80 @@
+"""Choosing among results. The search, `predict` and the report all choose here."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hpcgnn.plan.validation import Validation
+
+ROUNDING = 1e-6
+"""Stored curves are float32, so scores that differ by less than this are equal."""
+
+_MEMBERS_LUCK = 0.01
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate[Key: Hashable]:
+    """All that a choice may know of a result. It has no test score."""
+
+    key: Key
+    """The caller's name for the result, such as its run id."""
+    validation: Validation
+    val_score: float | None
+    parameters: float
+    members: Collection[Key] = ()
+    """For an ensemble, the keys of the results that it averages."""
+
+
+def choose[Key: Hashable](
+    candidates: Sequence[Candidate[Key]], *, tolerance: float = 0
+) -> Candidate[Key]:
+    """The smallest model within `tolerance` points of the best validation score.
+
+    Among equals the earlier one wins. An ensemble competes on its score like any other result,
+    except with its own members: they were picked for scoring highest, which is partly luck, so one
+    of them has to beat it by more than a point.
+    """
+    if len({candidate.validation for candidate in candidates}) != 1:
+        raise ValueError(
+            "A choice needs results with the same validation nodes, labels and metric."
+        )
+    scores = {candidate.key: _comparable_score(candidate) for candidate in candidates}
+    absorbed = {
+        member
+        for ensemble in candidates
+        for member in ensemble.members
+        if member in scores and scores[member] <= scores[ensemble.key] + _MEMBERS_LUCK
+    }
+    rivals = [candidate for candidate in candidates if candidate.key not in absorbed]
+    floor = max(scores[rival.key] for rival in rivals) - tolerance / 100 - ROUNDING
+    comparable = (rival for rival in rivals if scores[rival.key] >= floor)
+    return min(comparable, key=lambda rival: (rival.parameters, -scores[rival.key]))
+
+
+def comparable_group[Key: Hashable](
+    candidates: Iterable[Candidate[Key]], preferred: Mapping[str, Any]
+) -> list[Candidate[Key]]:
+    """The results of one validation, for a caller that needs a single choice out of several.
+
+    No score has a say, or the luckiest split would win. Of the validations with at least half as
+    many results as the fullest, it takes those closest to the `preferred` settings, and of these
+    the first seed's.
+    """
+    groups: dict[Validation, list[Candidate[Key]]] = defaultdict(list)
+    for candidate in candidates:
+        groups[candidate.validation].append(candidate)
+    most = max(map(len, groups.values()))
+
+    def precedence(validation: Validation) -> tuple[list[bool], int, str]:
+        differs = [preferred.get(name, value) != value for name, value in validation.settings]
+        return differs, validation.draw, repr(validation)
+
+    return groups[min((key for key in groups if 2 * len(groups[key]) >= most), key=precedence)]
+
+
+def _comparable_score(candidate: Candidate[Any]) -> float:
+    """A ranking metric is undefined where the validation nodes hold one class."""
+    score = candidate.val_score
+    return -math.inf if score is None or math.isnan(score) else score
