@@ -18,14 +18,15 @@ from hpcgnn.plan.spec import (
     paper_settings,
     stable_hash,
 )
-from hpcgnn.plan.strict import StrictTable
+from hpcgnn.plan.strict import StrictModel
+from hpcgnn.plan.validation import Validation, validation_settings
 from hpcgnn.train.plug_ins import PlugIn, is_plug_in
 from hpcgnn.train.settings import science
 
 MOST_TRIALS = 1000
 
 
-class Search(StrictTable):
+class Search(StrictModel):
     space: Annotated[dict[str, Any], Field(min_length=1)]
     trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 20
     first: list[dict[str, Any]] | None = None
@@ -68,6 +69,20 @@ class StudySpec:
     search: Search
     is_pictured: bool = False
     """Whether the report may want its choice's embeddings."""
+
+    def __post_init__(self) -> None:
+        """Trials must be scored on the same nodes and labels, or the choice means nothing."""
+        # What is searched counts as switched on.
+        anywhere = self.settings | dict.fromkeys(self.search.space, True)
+        for name in sorted(validation_settings(anywhere).keys() & self.search.space.keys()):
+            raise HpcgnnError(
+                f"{name} cannot be searched here, because each trial would be validated on other "
+                "labels. List its values under [vary] instead."
+            )
+
+    @property
+    def validation(self) -> Validation:
+        return Validation.of(self.dataset, self.settings, self.seed)
 
     @property
     def label(self) -> str:

@@ -1,29 +1,23 @@
-"""Which trial a study chooses, and which it stops early. Only validation scores are seen."""
+"""Which trials a study stops early. Only validation scores are seen."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from hpcgnn.plan.request import score_at
+from hpcgnn.plan.request import Steps, score_at
 from hpcgnn.plan.search import Search
+from hpcgnn.search.selection import ROUNDING
 from hpcgnn.store.studies import Trial
 
 _EPOCHS_BETWEEN_CHECKS = 10
-# Stored curves are float32, and a gap of exactly the tolerance must count as within it.
-_ROUNDING = 1e-6
 
-
-def choose(complete: Sequence[Trial], tolerance: float) -> Trial | None:
-    """The smallest model within `tolerance` points of the best. `complete` is best first."""
-    comparable = (t for t in complete if t.score >= complete[0].score - tolerance / 100 - _ROUNDING)
-    return min(comparable, key=lambda trial: trial.parameters, default=None)
+type Thresholds = tuple[tuple[int, float], ...]
 
 
 def prune_thresholds(
-    trial: Trial, complete: Sequence[Trial], search: Search
-) -> tuple[tuple[int, float], ...]:
+    trial: Trial, complete: Sequence[Trial], choice: Trial | None, search: Search
+) -> Thresholds:
     """At each check, a percentile of what the finished trials had reached by then."""
-    choice = choose(complete, search.tolerance)
     if not search.prune or choice is None:
         return ()
     if search.tolerance and trial.parameters < choice.parameters:
@@ -31,7 +25,11 @@ def prune_thresholds(
     last = max(other.epochs_run for other in complete)
     checks = range(search.prune_after, last + 1, _EPOCHS_BETWEEN_CHECKS)
     reached = [[score_at(other.steps, epoch) for other in complete] for epoch in checks]
-    thresholds = [
-        float(np.percentile(scores, search.prune_below)) - _ROUNDING for scores in reached
-    ]
+    thresholds = [float(np.percentile(scores, search.prune_below)) - ROUNDING for scores in reached]
     return tuple(zip(checks, thresholds, strict=True))
+
+
+def prune_epoch(steps: Steps, epochs_run: int, thresholds: Thresholds) -> int | None:
+    """Where a run that went on to `epochs_run` would have been pruned, had it been checked."""
+    failed = (epoch for epoch, threshold in thresholds if score_at(steps, epoch) < threshold)
+    return next((epoch for epoch in failed if epoch < epochs_run), None)

@@ -2,15 +2,17 @@
 
 from collections.abc import Container, Iterator
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from hpcgnn.data.cache import DataCache
-from hpcgnn.plan.request import Artifact, Pruned, RunRequest, rises
+from hpcgnn.plan.request import Artifact, Pruned, RunRequest, Steps, rises
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.search.ensemble import ensemble_id, store_ensemble
-from hpcgnn.search.pruning import choose, prune_thresholds
+from hpcgnn.search.pruning import Thresholds, prune_epoch, prune_thresholds
 from hpcgnn.search.sampler import first_trials, next_trial
+from hpcgnn.search.selection import Candidate, choose
 from hpcgnn.store.artifacts import artifact_path
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.layout import Store
@@ -39,12 +41,12 @@ class Study:
         return 0 if self.is_over else self.budget - self.record.spent(self.budget)
 
     def ask(self, busy: Container[str]) -> RunRequest | None:
-        """The next order, or None while it waits for `busy` runs or for another launch."""
+        """The next request, or None while it waits for `busy` runs or for another launch."""
         if self.is_over or not self._open():
             return None
         for trial in self._unfinished():
             if trial.run_id not in busy and not self._settle_from_store(trial):
-                return self._order(trial)
+                return self._request(trial)
         if self.trials_left:
             return None
         lacking = self._conclude()
@@ -58,9 +60,7 @@ class Study:
             return
         trial = next(trial for trial in self.record.trials if trial.run_id == request.spec.run_id)
         if isinstance(outcome, Pruned):
-            trial.state = "pruned"
-            trial.steps, trial.epochs_run, trial.train_seconds = outcome
-            write_study(self._store, self.record)
+            self._settle(trial, *outcome, parameters=None)
         elif not isinstance(outcome, Failure):
             self._settle_from_store(trial)
         elif outcome.kind != "error" and request.trial:
@@ -116,15 +116,30 @@ class Study:
     def _run(self, trial: Trial) -> RunSpec:
         return self.spec.run(trial.model, trial.settings)
 
-    def _order(self, trial: Trial) -> RunRequest:
-        complete = self.record.complete(self._known_to(trial.number))
+    def _request(self, trial: Trial) -> RunRequest:
         name = f"{self.spec} trial {trial.number}"
         return RunRequest(
             self._run(trial),
             keep=self._keep,
-            thresholds=prune_thresholds(trial, complete, self.spec.search),
+            thresholds=self._thresholds(trial),
             trial=f"{name} ({trial.model})" if self.spec.search.across_models else name,
         )
+
+    def _thresholds(self, trial: Trial) -> Thresholds:
+        complete = self.record.complete(self._known_to(trial.number))
+        return prune_thresholds(trial, complete, self._choice(complete), self.spec.search)
+
+    def _choice(self, complete: list[Trial]) -> Trial | None:
+        validation = self.spec.validation
+        candidates = [
+            Candidate(
+                key=t.number, validation=validation, val_score=t.score, parameters=t.parameters
+            )
+            for t in complete
+        ]
+        if not candidates:
+            return None
+        return self.record.trials[choose(candidates, tolerance=self.spec.search.tolerance).key]
 
     def _settle_from_store(self, trial: Trial) -> bool:
         curve = f"val_{self._run(trial).settings.objective}_curve"
@@ -132,10 +147,32 @@ class Study:
         self._store.set_damaged_aside()
         if rows.is_empty():
             return False
-        scores, trial.train_seconds, trial.parameters = rows.row(0)
-        trial.state, trial.steps, trial.epochs_run = "complete", rises(scores), len(scores)
-        write_study(self._store, self.record)
+        scores, seconds, parameters = rows.row(0)
+        self._settle(trial, rises(scores), len(scores), seconds, parameters=parameters)
         return True
+
+    def _settle(
+        self, trial: Trial, steps: Steps, epochs: int, seconds: float, *, parameters: int | None
+    ) -> None:
+        """Record how a trial ended. Only a run that finished has counted its `parameters`.
+
+        Another launch may have trained the run, wholly or in part, without this study's checks.
+        They are applied to its curve here, so that what the store holds changes no outcome.
+        """
+        if trial.state != "asked":
+            return  # it was trained again for its artifacts
+        steps = [
+            (epoch, float(np.float32(score))) for epoch, score in steps
+        ]  # as curves are stored
+        pruned_at = prune_epoch(steps, epochs, self._thresholds(trial))
+        if pruned_at is None and parameters is not None:
+            trial.state, trial.parameters = "complete", parameters
+        else:
+            trial.state = "pruned"
+        trial.epochs_run = pruned_at or epochs
+        trial.steps = [step for step in steps if step[0] <= trial.epochs_run]
+        trial.train_seconds = seconds * trial.epochs_run / epochs
+        write_study(self._store, self.record)
 
     def _conclude(self) -> list[RunSpec]:
         """Store the conclusion, or return the runs that the ensemble still needs."""
@@ -143,7 +180,7 @@ class Study:
         members = [self._run(trial) for trial in complete[: self.spec.search.ensemble]]
         if members and (lacking := store_ensemble(members, self._store, self._data)):
             return lacking
-        choice = choose(complete, self.spec.search.tolerance)
+        choice = self._choice(complete)
         conclusion = Conclusion(
             budget=self.budget,
             choice=choice.run_id if choice else None,

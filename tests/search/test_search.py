@@ -15,12 +15,10 @@ from hpcgnn.cluster.events import Ended, ignore
 from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.search.pruning import choose
 from hpcgnn.search.sampler import first_trials
 from hpcgnn.search.study import Study
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.run_environment import RunEnvironment
-from hpcgnn.store.studies import Trial
 from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
 from hpcgnn.train.settings import Settings
@@ -176,7 +174,9 @@ def test_a_pruned_trial_is_no_run_and_small_models_are_spared():
     assert stored == {t.run_id for t in study.complete(20)} | {study.conclusions[0].ensemble}
     for trial in pruned:
         assert 5 <= trial.epochs_run < 30
-        assert trial.parameters >= choose(study.complete(trial.number), 0.5).parameters
+        before = study.complete(trial.number)
+        comparable = [t.parameters for t in before if t.score > before[0].score - 0.00501]
+        assert trial.parameters >= min(comparable)
 
 
 def test_the_ensemble_averages_the_top_trials_on_validation(small_graph):
@@ -255,27 +255,40 @@ def test_one_launch_at_a_time_drives_a_study(data):
     assert (waiting.ask(()), waiting.is_over) == (None, True)
 
 
-def test_the_choice_is_the_smallest_within_the_tolerance():
-    trials = [
-        Trial(
-            number=n,
-            params={},
-            model="",
-            settings={},
-            run_id="",
-            parameters=size,
-            steps=[(1, score)],
-        )
-        for n, (score, size) in enumerate([(0.9, 900), (0.897, 500), (0.895, 300), (0.894, 10)])
-    ]
-    assert [choose(trials, tolerance).number for tolerance in (0, 0.4, 0.5, 1)] == [0, 1, 2, 3]
+def test_a_study_prunes_alike_whatever_the_store_holds(trained):
+    options = {"settings": {"trials": 14}}
+    fresh = study_of(launch_here(SEARCH, **options))
+    pruned = [trial for trial in fresh.trials if trial.state == "pruned"]
+    assert pruned
+    for trial in pruned:
+        settings = fresh.space["fixed"] | trial.settings | {"threads": 1}
+        api.train(TINY, trial.model, settings=settings, out="filled")
+    trained.clear()
+    filled = study_of(launch_here(SEARCH, out="filled", **options))
+    assert history(filled) == history(fresh)
+    assert [t.epochs_run for t in filled.trials] == [t.epochs_run for t in fresh.trials]
+    assert len(trained) == 14 - len(pruned)
+
+
+@pytest.mark.parametrize(
+    ("fixed", "searched"),
+    [
+        ({}, "label_noise = [0, 0.4]"),
+        ({"label_noise": 0.2}, 'label_noise_kind = ["uniform", "pair"]'),
+    ],
+)
+def test_label_noise_is_searched_only_while_validation_labels_stay_the_same(fixed, searched):
+    Path("grid.toml").write_text(SEARCH + searched)
+    assert api.plan("grid.toml", settings=fixed).to_search
+    with pytest.raises(HpcgnnError, match=f"{searched.split()[0]} cannot be searched"):
+        api.plan("grid.toml", settings=fixed | {"label_noise_on_val": True})
 
 
 def test_the_width_search_begins_with_the_papers_classes():
     (spec,) = api.plan("full", datasets=["cora"], models=["sage"], seeds=[0]).to_search
     first = first_trials(spec)
     assert [trial.settings["head_hidden"] for trial in first] == [700, 1700, 2000]
-    (table_1,) = api.plan("paper", datasets=["cora"], models=["sage"], seeds=[0]).work.runs
+    (table_1,) = api.plan("paper", datasets=["cora"], models=["sage"], seeds=[0]).sweep.runs
     assert first[2].run_id == table_1
 
 
