@@ -18,7 +18,7 @@ def main(out: Path, grid_file: Path = Path(__file__).parent / "grids/pruning.tom
     for arm, prune in (("off", False), ("on", True)):
         search = grid.search.model_copy(update={"prune": prune})
         ended = api.launch(api.plan(grid.model_copy(update={"search": search}), out=out / arm))
-        for cell in ended.work.plan.searches:
+        for cell in ended.sweep.plan.searches:
             studies = [ended.contents.studies[study_id] for study_id in cell.study_ids]
             trials = [trial for study in studies for trial in study.trials]
             choices = [study.conclusion(cell.trials).choice for study in studies]

@@ -7,11 +7,11 @@ from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.cluster.slurm import queue_state
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
+from hpcgnn.plan.record import Plan
 from hpcgnn.report.document import Report, build_report, save_report
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.jobs import JobRecord, read_jobs
 from hpcgnn.store.layout import Store
-from hpcgnn.store.plans import Plan
 from hpcgnn.store.studies import read_studies
 
 _LATEST_JOBS = 3

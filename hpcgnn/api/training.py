@@ -14,7 +14,7 @@ from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.starts import ExistingCluster, LocalCluster, Start
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.expand import Selection, Work, expand
+from hpcgnn.plan.expand import Overrides, Sweep, expand
 from hpcgnn.plan.grid import Grid, load_grid
 from hpcgnn.plan.request import Artifact, RunRequest
 from hpcgnn.plan.search import StudySpec
@@ -34,7 +34,7 @@ from hpcgnn.store.runs import read_runs, upgrade_runs
 class Launch:
     """The work that a grid asks for, beside what the store holds of it."""
 
-    work: Work
+    sweep: Sweep
     store: Store
     contents: Contents
     retry_failed: bool
@@ -42,34 +42,34 @@ class Launch:
     """The same launch on a command line."""
 
     def refreshed(self) -> Self:
-        return replace(self, contents=Contents.of(self.store, [self.work.plan], RUN_COLUMNS))
+        return replace(self, contents=Contents.of(self.store, [self.sweep.plan], RUN_COLUMNS))
 
     @property
     def to_train(self) -> list[RunSpec]:
         return [
             spec
-            for run_id, spec in self.work.runs.items()
+            for run_id, spec in self.sweep.runs.items()
             if self.contents.needs_training(run_id, retry_failed=self.retry_failed)
         ]
 
     @property
     def to_search(self) -> list[StudySpec]:
-        studies = self.work.studies.items()
+        studies = self.sweep.studies.items()
         return [spec for key, spec in studies if self.contents.conclusion(*key) is None]
 
     @property
     def fruitless(self) -> list[StudySpec]:
         """The studies that spent their budget without one finished trial."""
         endings = (
-            (self.contents.conclusion(*key), spec) for key, spec in self.work.studies.items()
+            (self.contents.conclusion(*key), spec) for key, spec in self.sweep.studies.items()
         )
         return [spec for conclusion, spec in endings if conclusion and not conclusion.choice]
 
     @property
     def to_picture(self) -> list[RunSpec]:
         """Finished runs to train again, for a dataset's best model whose embeddings are lacking."""
-        specs = dict(self.work.runs)
-        for (study_id, _), study in self.work.studies.items():
+        specs = dict(self.sweep.runs)
+        for (study_id, _), study in self.sweep.studies.items():
             trials = (
                 self.contents.studies[study_id].trials if study_id in self.contents.studies else []
             )
@@ -78,7 +78,7 @@ class Launch:
             }
         models = (
             model["run_id"]
-            for section in collect([self.work.plan], self.contents)
+            for section in collect([self.sweep.plan], self.contents)
             for runs in pictured(section)
             for model in runs.partition_by("dataset")
         )
@@ -91,9 +91,9 @@ class Launch:
     @property
     def at_once(self) -> int:
         """How many workers could train side by side."""
-        studies = self.work.studies.values()
+        studies = self.sweep.studies.values()
         trials = sum(s.search.parallel * s.typical_run.settings.workers for s in studies)
-        return trials + sum(run.settings.workers for run in self.work.runs.values())
+        return trials + sum(run.settings.workers for run in self.sweep.runs.values())
 
     def placer(self, machines: list[Machine]) -> Placer:
         """How the missing runs would lie on these machines. Refuses those that never could."""
@@ -102,11 +102,11 @@ class Launch:
 
     @property
     def tally(self) -> Tally:
-        return self.contents.tally(self.work.runs)
+        return self.contents.tally(self.sweep.runs)
 
     @property
     def is_complete(self) -> bool:
-        return self.tally.done == len(self.work.runs) and not (self.to_search or self.fruitless)
+        return self.tally.done == len(self.sweep.runs) and not (self.to_search or self.fruitless)
 
 
 def plan(
@@ -120,14 +120,14 @@ def plan(
     retry_failed: bool = False,
 ) -> Launch:
     """Check and expand a grid. Nothing is downloaded, and nothing is written to the store."""
-    selection = Selection(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
+    overrides = Overrides(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
     loaded = grid if isinstance(grid, Grid) else load_grid(grid)
-    work, store = expand(loaded, selection, DataCache.default().find), Store.at(out)
-    options = [f"--grid={grid.name if isinstance(grid, Grid) else grid}", *selection.options()]
-    options += [f"--out={store.root}", *["--retry-failed"] * retry_failed]
-    contents = Contents.of(store, [work.plan], RUN_COLUMNS)
+    sweep, store = expand(loaded, overrides, DataCache.default()), Store.at(out)
+    options = [f"--grid={grid.name if isinstance(grid, Grid) else grid}", *overrides.options()]
+    options += [f"--out={store.root}", *(["--retry-failed"] if retry_failed else [])]
+    contents = Contents.of(store, [sweep.plan], RUN_COLUMNS)
     return Launch(
-        work=work, store=store, contents=contents, retry_failed=retry_failed, options=options
+        sweep=sweep, store=store, contents=contents, retry_failed=retry_failed, options=options
     )
 
 
@@ -168,15 +168,17 @@ def train(
     for failure in ended.contents.failures.values():
         hint = "" if planned.to_train else " That was earlier; --retry-failed tries it again."
         raise HpcgnnError(f"{failure}.{hint}")
-    return read_runs(ended.store, among=ended.work.runs).row(0, named=True)
+    return read_runs(ended.store, among=ended.sweep.runs).row(0, named=True)
 
 
 def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
     """Fetch the data and write the plan. Returns what there is to do, if anything."""
-    store, work = planned.store, planned.work
+    store, sweep = planned.store, planned.sweep
+    for note in sweep.notes:
+        on_event(Notice(note))
     embeddings: frozenset[Artifact] = frozenset(["embeddings"])
     requests = [
-        RunRequest(spec, embeddings) if spec.run_id in work.pictured else RunRequest(spec)
+        RunRequest(spec, embeddings) if spec.run_id in sweep.pictured else RunRequest(spec)
         for spec in planned.to_train
     ]
     # While runs are missing, the best model is not known yet.
@@ -194,7 +196,7 @@ def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
         upgrade_runs(store)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
-    write_plan(store, work.plan)
+    write_plan(store, sweep.plan)
     return executor if executor.datasets else None
 
 
@@ -216,6 +218,6 @@ def run_launch(
     elif executor:
         executor.run_locally(Machine.detect(), listen)
     ended = planned.refreshed()
-    unfinished = planned.work.runs.keys() - ended.contents.finished
+    unfinished = planned.sweep.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
     return ended

@@ -16,12 +16,12 @@ from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.data.info import Dataset
 from hpcgnn.plan.cost import estimate
+from hpcgnn.plan.record import Cell, Plan
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.formats import to_terminal
 from hpcgnn.report.table import Table
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.plans import Cell, Plan
 from hpcgnn.store.studies import StudyRecord
 from hpcgnn.train.settings import describe_settings
 from hpcgnn.words import counted
@@ -32,22 +32,22 @@ _WIDTH_OFF_A_TERMINAL = 200
 
 
 def outlook(planned: Launch) -> str:
-    work, parts = planned.work, []
-    if work.runs:
+    sweep, parts = planned.sweep, []
+    if sweep.runs:
         done, to_train = planned.tally.done, len(planned.to_train)
-        diverged = len(work.runs) - done - to_train
+        diverged = len(sweep.runs) - done - to_train
         earlier = f"{diverged} diverged earlier, " if diverged else ""
-        parts.append(f"{counted(len(work.runs), 'run')}, {done} done, {earlier}{to_train} to run")
-    if work.studies:
-        total = sum(budget for _, budget in work.studies)
-        spent = sum(planned.contents.trials_spent(*key) for key in work.studies)
-        size = f"{counted(len(work.studies), 'study', 'studies')} of {counted(total, 'trial')}"
+        parts.append(f"{counted(len(sweep.runs), 'run')}, {done} done, {earlier}{to_train} to run")
+    if sweep.studies:
+        total = sum(budget for _, budget in sweep.studies)
+        spent = sum(planned.contents.trials_spent(*key) for key in sweep.studies)
+        size = f"{counted(len(sweep.studies), 'study', 'studies')} of {counted(total, 'trial')}"
         parts.append(f"{size}, {spent} done, {total - spent} to run")
-    return f"Grid {work.plan.grid}: {'; '.join(parts)}."
+    return f"Grid {sweep.plan.grid}: {'; '.join(parts)}."
 
 
 def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
-    work, plan, contents = planned.work, planned.work.plan, planned.contents
+    sweep, plan, contents = planned.sweep, planned.sweep.plan, planned.contents
     placer = planned.placer(machines) if machines else None
     groups: dict[tuple[str, ...], list[Cell]] = defaultdict(list)
     for cell in plan.cells:
@@ -56,12 +56,12 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
     for group, cells in groups.items():
         ids = {run_id for cell in cells for run_id in cell.run_ids}
         counts = (len(ids), contents.tally(ids).done, len(ids & to_train))
-        runs = [work.runs[cell.run_ids[0]] for cell in cells]
+        runs = [sweep.runs[cell.run_ids[0]] for cell in cells]
         rows.append([*group, *map(str, counts), *_needs(runs, placer)])
     for search in plan.searches:
         total = search.trials * len(search.study_ids)
         spent = sum(contents.trials_spent(key, search.trials) for key in search.study_ids)
-        typical = work.studies[search.study_ids[0], search.trials].typical_run
+        typical = sweep.studies[search.study_ids[0], search.trials].typical_run
         counts, needs = (total, spent, total - spent), _needs([typical], placer)
         rows.append([search.experiment, search.dataset, search.model, *map(str, counts), *needs])
     labels = ["experiment", "dataset", "model"]
@@ -73,7 +73,7 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
         notes.append("Set HPCGNN_GPU_GB to the GPUs' size to see which runs share or spread.")
     title = describe_settings(plan.settings)
     _show(Table(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes))
-    print(outlook(planned))
+    print(*sweep.notes, outlook(planned), sep="\n")
 
 
 def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
@@ -86,16 +86,16 @@ def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
 
 
 def show_ending(ended: Launch) -> None:
-    work, root = ended.work, ended.store.root
-    _show_studies([work.plan], ended.contents)
+    sweep, root = ended.sweep, ended.store.root
+    _show_studies([sweep.plan], ended.contents)
     _show_failures(ended.contents.failures.values())
     for study in ended.fruitless:
         print(f"No trial of {study} finished. Change the search's space or settings.")
-    concluded = len(work.studies) - len(ended.to_search) - len(ended.fruitless)
-    runs, studies = counted(len(work.runs), "run"), counted(len(work.studies), "study", "studies")
-    parts = [f"{ended.tally.done} of {runs}"] if work.runs else []
-    parts += [f"{concluded} of {studies}"] if work.studies else []
-    verb = "is" if len(work.runs) + len(work.studies) == 1 else "are"
+    concluded = len(sweep.studies) - len(ended.to_search) - len(ended.fruitless)
+    runs, studies = counted(len(sweep.runs), "run"), counted(len(sweep.studies), "study", "studies")
+    parts = [f"{ended.tally.done} of {runs}"] if sweep.runs else []
+    parts += [f"{concluded} of {studies}"] if sweep.studies else []
+    verb = "is" if len(sweep.runs) + len(sweep.studies) == 1 else "are"
     folder = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     print(
         f"{' and '.join(parts)} {verb} in the store. "
@@ -117,14 +117,14 @@ def show_status(status: Status) -> None:
     for plan in status.plans:
         experiments = defaultdict(list)
         for cell in plan.cells:
-            experiments[cell.experiment].append(cell)
-        for name, cells in experiments.items():
+            experiments[cell.experiment, describe_settings(cell.defaults)].append(cell)
+        for (name, _), cells in experiments.items():
             tally = status.contents.tally(run_id for cell in cells for run_id in cell.run_ids)
             datasets = _some_of(cell.dataset for cell in cells)
             models = _some_of(cell.model for cell in cells)
             changes = cells[0].changes.items()
             shared = {k: v for k, v in changes if all(cell.changes.get(k) == v for cell in cells)}
-            settings = describe_settings(plan.settings | shared)
+            settings = describe_settings(cells[0].defaults | plan.settings | shared)
             rows.append([plan.grid, name, datasets, models, settings, *map(str, tally)])
     header = ["grid", "experiment", "datasets", "models", "settings", "done", "failed", "missing"]
     _show(Table(header=header, rows=rows, label_columns=5))

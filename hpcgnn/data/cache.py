@@ -78,6 +78,11 @@ class DataCache:
         with self._arrays(dataset) as arrays:
             return Graph.from_arrays(arrays)
 
+    def labels(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and the given splits, without reading the features or the edges."""
+        with self._arrays(dataset) as arrays:
+            return arrays["labels"], arrays["given_splits"]
+
     def node_ids(self, dataset: Dataset) -> pl.Series:
         """The user's own ids in node order, or the node numbers of a dataset without any."""
         from hpcgnn.data.ids import ids_from_arrays

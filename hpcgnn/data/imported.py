@@ -89,7 +89,7 @@ def _describe_labels(graph: Graph) -> list[str]:
         codes = graph.given_splits[0, is_labelled]
         parts = [f"{(codes == code).sum():,} {part}" for code, part in SPLIT_PARTS.items()]
         which = f"The first of {count} given splits" if count > 1 else "Given split"
-        notes.append(f"{which}: {', '.join(parts)}. It is used with split=given.")
+        notes.append(f"{which}: {', '.join(parts)}. Launches use it by default.")
     return notes
 
 

@@ -1,24 +1,26 @@
 """From a grid and the command line's choices to the runs that they ask for."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from math import prod
 from typing import Any, NamedTuple
 
+from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.grid import Experiment, Grid, checked_with_trials
+from hpcgnn.plan.defaults import DataDefaults
+from hpcgnn.plan.grid import Experiment, Grid, checked_with_launch_settings, of_runs
+from hpcgnn.plan.record import Cell, Plan, Role, SearchCell
 from hpcgnn.plan.search import Search, StudySpec
 from hpcgnn.plan.spec import RunSpec, check_model
-from hpcgnn.store.plans import Cell, Plan, Role, SearchCell
 from hpcgnn.train.settings import NOISE_KINDS, science, written
 
 MOST_RUNS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class Overrides:
     """What replaces the grid's own lists and settings."""
 
     datasets: Sequence[str] | None = None
@@ -35,7 +37,9 @@ class Selection:
 
 
 @dataclass(frozen=True)
-class Work:
+class Sweep:
+    """A plan, with the runs and studies whose ids it lists."""
+
     plan: Plan
     runs: dict[str, RunSpec]
     """By id: a run with several roles stands once."""
@@ -43,6 +47,8 @@ class Work:
     """By id and budget."""
     pictured: set[str]
     """The runs that keep sampled embeddings: the first seed of each model that could be best."""
+    notes: list[str]
+    """Each default that the data decided, with its reason."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +61,7 @@ class _Part:
     seeds: list[int]
     axes: dict[str, list[Any]]
     search: Search | None
+    follows_data: bool
 
     @property
     def size(self) -> int:
@@ -73,13 +80,15 @@ class _Part:
 
 
 class _Point(NamedTuple):
-    """One combination of a part's lists, which every seed runs."""
+    """One combination of a part's lists, for the seeds that share its defaults."""
 
     part: _Part
     dataset: Dataset
     models: tuple[str, ...]
     changes: dict[str, Any]
+    defaults: dict[str, Any]
     settings: dict[str, Any]
+    seeds: list[int]
 
     def cell(self, model: str, config_id: str) -> dict[str, Any]:
         """The fields that both kinds of cell have."""
@@ -89,50 +98,72 @@ class _Point(NamedTuple):
             "model": model,
             "changes": science(self.changes),
             "config_id": config_id,
-            "seeds": self.part.seeds,
+            "seeds": self.seeds,
+            "defaults": self.defaults,
         }
 
 
-def expand(grid: Grid, selection: Selection, find_dataset: Callable[[str], Dataset]) -> Work:
-    selection = replace(selection, settings=checked_with_trials(selection.settings))
-    base = {**grid.settings, **selection.settings}
-    parts = [_resolve(experiment, grid, selection) for experiment in grid.experiments]
-    if base.pop("trials", None) and not any(part.search for part in parts):
+def expand(grid: Grid, overrides: Overrides, data: DataCache) -> Sweep:
+    overrides = replace(overrides, settings=checked_with_launch_settings(overrides.settings))
+    asked = {**grid.settings, **overrides.settings}
+    base = of_runs(asked)
+    parts = [_resolve(experiment, grid, overrides) for experiment in grid.experiments]
+    if "trials" in asked and not any(part.search for part in parts):
         raise HpcgnnError(f"trials is the budget of a search, and {grid.name} holds none.")
     if (size := sum(part.size for part in parts)) > MOST_RUNS:
         raise HpcgnnError(f"The grid holds {size:,} runs; a launch takes {MOST_RUNS:,} at most.")
     names = dict.fromkeys(name for part in parts if part.models for name in part.datasets)
-    datasets = {name: find_dataset(name) for name in names}
+    datasets = {name: data.find(name) for name in names}
+    defaults = {name: DataDefaults(dataset, data.labels) for name, dataset in datasets.items()}
 
     plan = Plan(grid=grid.name, settings=science(base), datasets=datasets, cells=[], searches=[])
-    work = Work(plan, runs={}, studies={}, pictured=set())
+    sweep = Sweep(plan, runs={}, studies={}, pictured=set(), notes=[])
     for part in parts:
         across = part.search and part.search.across_models and part.models
         groups = [tuple(part.models)] if across else [(model,) for model in part.models]
         for name, models, changes in product(part.datasets, groups, part.changes()):
-            point = _Point(part, datasets[name], models, changes, base | changes)
-            if part.search:
-                _add_studies(work, point, part.search)
-            else:
-                _add_runs(work, point)
-    return work
+            for own, seeds in _settle(sweep, part, defaults[name], base | changes).items():
+                settings = dict(own) | base | changes
+                point = _Point(part, datasets[name], models, changes, dict(own), settings, seeds)
+                if part.search:
+                    _add_studies(sweep, point, part.search)
+                else:
+                    _add_runs(sweep, point)
+    return sweep
 
 
-def _add_runs(work: Work, point: _Point) -> None:
+def _settle(
+    sweep: Sweep, part: _Part, defaults: DataDefaults, settings: dict[str, Any]
+) -> dict[tuple[tuple[str, Any], ...], list[int]]:
+    """The part's seeds by the defaults that they get, which the sweep notes."""
+    if not part.follows_data:
+        return {(): part.seeds}
+    taken = {*settings, *(part.search.space if part.search else ())}
+    groups: dict[tuple[tuple[str, Any], ...], list[int]] = {}
+    for seed in part.seeds:
+        own = {k: v for k, v in defaults.settle(settings, seed).items() if k not in taken}
+        values = tuple((name, default.value) for name, default in own.items())
+        if values not in groups:
+            sweep.notes.extend(note for note in defaults.explain(own) if note not in sweep.notes)
+        groups.setdefault(values, []).append(seed)
+    return groups
+
+
+def _add_runs(sweep: Sweep, point: _Point) -> None:
     (model,), role = point.models, point.part.role
-    specs = [RunSpec.of(point.dataset, model, seed, point.settings) for seed in point.part.seeds]
+    specs = [RunSpec.of(point.dataset, model, seed, point.settings) for seed in point.seeds]
     _try_plug_in(specs[0])
-    work.runs.update({spec.run_id: spec for spec in specs})
+    sweep.runs.update({spec.run_id: spec for spec in specs})
     run_ids = [spec.run_id for spec in specs]
-    work.plan.cells.append(
+    sweep.plan.cells.append(
         Cell(**point.cell(model, specs[0].config_id), role=role, run_ids=run_ids)
     )
     if role == "main" or (role == "noise" and not any(map(point.changes.get, NOISE_KINDS))):
-        work.pictured.add(min(specs, key=lambda spec: spec.seed).run_id)
+        sweep.pictured.add(min(specs, key=lambda spec: spec.seed).run_id)
 
 
-def _add_studies(work: Work, point: _Point, search: Search) -> None:
-    seeds = point.part.seeds
+def _add_studies(sweep: Sweep, point: _Point, search: Search) -> None:
+    seeds = point.seeds
     specs = [
         StudySpec(
             dataset=point.dataset,
@@ -140,13 +171,13 @@ def _add_studies(work: Work, point: _Point, search: Search) -> None:
             seed=seed,
             settings={k: v for k, v in point.settings.items() if k not in search.space},
             search=search,
-            is_pictured=seed == min(seeds) and (search.across_models or not work.runs),
+            is_pictured=seed == min(seeds) and (search.across_models or not sweep.runs),
         )
         for seed in seeds
     ]
     for spec in specs:
         _ = spec.typical_run  # refuses a bad seed or split before anything trains
-        work.studies[spec.study_id, search.trials] = spec
+        sweep.studies[spec.study_id, search.trials] = spec
     for model in specs[0].plug_ins:
         _try_plug_in(specs[0].run(model, {}), any_width="hidden" in search.space)
     cell = SearchCell(
@@ -155,7 +186,7 @@ def _add_studies(work: Work, point: _Point, search: Search) -> None:
         has_ensemble=search.ensemble > 0,
         study_ids=[spec.study_id for spec in specs],
     )
-    work.plan.searches.append(cell)
+    sweep.plan.searches.append(cell)
 
 
 def _try_plug_in(run: RunSpec, *, any_width: bool = False) -> None:
@@ -167,15 +198,15 @@ def _try_plug_in(run: RunSpec, *, any_width: bool = False) -> None:
             try_layer(run.model, run.settings.layer_args, width)
 
 
-def _resolve(experiment: Experiment, grid: Grid, selection: Selection) -> _Part:
-    datasets = selection.datasets or experiment.datasets or grid.datasets
+def _resolve(experiment: Experiment, grid: Grid, overrides: Overrides) -> _Part:
+    datasets = overrides.datasets or experiment.datasets or grid.datasets
     if not datasets:
         raise HpcgnnError(f"The grid {grid.name} names no datasets. Add them, or pass --datasets.")
-    own = {name: [value] for name, value in experiment.settings.items() if name != "trials"}
+    own = {name: [value] for name, value in of_runs(experiment.settings).items()}
     axes = grid.vary | own | experiment.vary
+    settings = {**grid.settings, **experiment.settings, **overrides.settings}
     if search := experiment.search or grid.search:
-        settings = {**grid.settings, **experiment.settings, **selection.settings}
-        fixed = axes.keys() | selection.settings.keys()
+        fixed = axes.keys() | overrides.settings.keys()
         space = {name: entry for name, entry in search.space.items() if name not in fixed}
         search = search.model_copy(
             update={"space": space, "trials": settings.get("trials", search.trials)}
@@ -185,10 +216,11 @@ def _resolve(experiment: Experiment, grid: Grid, selection: Selection) -> _Part:
     return _Part(
         experiment=experiment,
         datasets=list(dict.fromkeys(datasets)),
-        models=list(dict.fromkeys(_models(experiment, grid, selection.models))),
-        seeds=list(dict.fromkeys(selection.seeds or experiment.seeds or grid.seeds or [0])),
-        axes={name: values for name, values in axes.items() if name not in selection.settings},
+        models=list(dict.fromkeys(_models(experiment, grid, overrides.models))),
+        seeds=list(dict.fromkeys(overrides.seeds or experiment.seeds or grid.seeds or [0])),
+        axes={name: values for name, values in axes.items() if name not in overrides.settings},
         search=search,
+        follows_data=settings.get("data_defaults", True),
     )
 
 

@@ -12,16 +12,16 @@ from pydantic import Field, ValidationError, field_validator
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.files import user_path
+from hpcgnn.plan.record import Role
 from hpcgnn.plan.search import MOST_TRIALS, Search
-from hpcgnn.plan.strict import StrictTable, Whole
-from hpcgnn.store.plans import Role
+from hpcgnn.plan.strict import LAUNCH_SETTINGS, StrictModel, Whole
 from hpcgnn.train.settings import checked_setting, checked_settings
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[Whole], Field(min_length=1)]
 
 
-class _Section(StrictTable):
+class _Section(StrictModel):
     datasets: Names | None = None
     models: Names | None = None
     seeds: Seeds | None = None
@@ -35,7 +35,7 @@ class _Section(StrictTable):
     def _valid_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
         for key in settings.keys() & cls.model_fields.keys():
             raise HpcgnnError(f"{key} is not a setting, so it belongs above [settings].")
-        return checked_with_trials(settings)
+        return checked_with_launch_settings(settings)
 
     @field_validator("vary")
     @classmethod
@@ -56,14 +56,22 @@ class Grid(_Section):
     experiments: Annotated[list[Experiment], Field(min_length=1)] = [Experiment(name="main")]
 
 
-def checked_with_trials(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's settings, and perhaps `trials`, which belongs to a search."""
-    checked = checked_settings({key: settings[key] for key in settings if key != "trials"})
+def checked_with_launch_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings, and perhaps some of `LAUNCH_SETTINGS`."""
+    checked = checked_settings(of_runs(settings))
+    if "data_defaults" in settings:
+        checked["data_defaults"] = value = settings["data_defaults"]
+        if not isinstance(value, bool):
+            raise HpcgnnError(f"data_defaults must be true or false, not {value!r}.")
     if "trials" in settings:
         checked["trials"] = checked_setting("epochs", settings["trials"], called="trials")
         if checked["trials"] > MOST_TRIALS:
             raise HpcgnnError(f"A study takes {MOST_TRIALS:,} trials at most.")
     return checked
+
+
+def of_runs(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in LAUNCH_SETTINGS}
 
 
 def shipped_grids() -> dict[str, Traversable]:

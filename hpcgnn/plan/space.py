@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.plan.spec import settings_in_use
+from hpcgnn.plan.validation import validation_settings
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
 
 if TYPE_CHECKING:
     from optuna.trial import BaseTrial
 
-# Trials must be scored alike, on the same nodes and labels, or the choice means nothing.
-_NEVER_SEARCHED = {"split", "objective", "label_noise_on_val", *PLACEMENT_SETTINGS}
+_NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", *PLACEMENT_SETTINGS}
 _DECIDE_WHAT_IS_USED = ("head", "label_noise")
 
 
 @dataclass(frozen=True)
-class Choice:
+class Categorical:
     values: tuple[Any, ...]
 
     def draw(self, trial: BaseTrial, name: str) -> Any:
@@ -55,8 +55,8 @@ class Range:
 class Widths:
     """`hidden`: a number of layers, and a width for each or one for all."""
 
-    layers: Choice | Range
-    width: Choice | Range
+    layers: Categorical | Range
+    width: Categorical | Range
     equal: bool
 
     def draw(self, trial: BaseTrial, name: str) -> tuple[int, ...]:
@@ -74,12 +74,12 @@ class Widths:
         return "width" if self.equal else f"width_{layer + 1}"
 
 
-Dimension = Choice | Range | Widths
+Dimension = Categorical | Range | Widths
 
 
 @dataclass(frozen=True)
 class Space:
-    models: Choice
+    models: Categorical
     fixed: Mapping[str, Any]
     dimensions: Mapping[str, Dimension]
 
@@ -89,7 +89,7 @@ class Space:
     ) -> Self:
         order = sorted(searched, key=lambda name: (name not in _DECIDE_WHAT_IS_USED, name))
         dimensions = {name: parse_dimension(name, searched[name]) for name in order}
-        return cls(Choice(tuple(models)), fixed, dimensions)
+        return cls(Categorical(tuple(models)), fixed, dimensions)
 
     def draw(self, trial: BaseTrial) -> tuple[str, dict[str, Any]]:
         """A model, and those searched settings that have an effect on it."""
@@ -124,7 +124,7 @@ def parse_dimension(name: str, entry: Any) -> Dimension:
     )
 
 
-def _parse_values(name: str, entry: Any, like: str) -> Choice | Range:
+def _parse_values(name: str, entry: Any, like: str) -> Categorical | Range:
     """`like` is the setting whose rules the values must keep."""
 
     def checked(value: Any) -> Any:
@@ -134,7 +134,7 @@ def _parse_values(name: str, entry: Any, like: str) -> Choice | Range:
         values = entry if isinstance(entry, list) else [entry]
         if not values:
             raise HpcgnnError(f"The search lists no value for {name}.")
-        return Choice(tuple(dict.fromkeys(map(checked, values))))
+        return Categorical(tuple(dict.fromkeys(map(checked, values))))
     _check_keys(name, entry, required={"low", "high"}, optional={"step", "log"})
     low, high, log = checked(entry["low"]), checked(entry["high"]), entry.get("log", False) is True
     step = checked(entry["step"]) if "step" in entry else None

@@ -7,6 +7,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.train.settings import SETTING_TYPES
 
+LAUNCH_SETTINGS = ("trials", "data_defaults")
+"""These are given as settings are, but shape the plan and are no part of a run."""
+
 
 def _without_zero_decimals(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -15,7 +18,7 @@ def _without_zero_decimals(value: Any) -> Any:
 Whole = Annotated[int, BeforeValidator(_without_zero_decimals)]
 
 
-class StrictTable(BaseModel):
+class StrictModel(BaseModel):
     """No value changes its type, but for `1.0` as `1`, and a misspelt or misplaced key is named."""
 
     model_config = ConfigDict(strict=True, frozen=True)
@@ -28,7 +31,7 @@ class StrictTable(BaseModel):
         for key in table:
             if key in cls.model_fields:
                 continue
-            if key in SETTING_TYPES or key == "trials":
+            if key in SETTING_TYPES or key in LAUNCH_SETTINGS:
                 place = "search.space" if "space" in cls.model_fields else "settings"
                 raise HpcgnnError(f"{key} is a setting, so it belongs under [{place}].")
             raise unknown_name("key", key, cls.model_fields)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from hpcgnn.data.info import Dataset
+from hpcgnn.plan.record import Cell, Plan, SearchCell
 from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE, MODELS, paper_settings, settings_in_use
 from hpcgnn.store.contents import Contents
-from hpcgnn.store.plans import Cell, Plan, SearchCell
 from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings, written
 
 RUN_COLUMNS = [
@@ -104,7 +104,7 @@ def collect(plans: list[Plan], contents: Contents) -> list[Section]:
             task = {k: v for k, v in cell.changes.items() if k in TASK_SETTINGS - {*on_axis}}
             settings = {
                 name: value
-                for name, value in (base | task).items()
+                for name, value in (cell.defaults | base | task).items()
                 if name not in on_axis or name not in cell.changes
                 if name not in TASK_SETTINGS or value != _DEFAULTS[name]
             }

@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import polars as pl
 
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.record import Plan
 from hpcgnn.store.failures import Failure, latest_failures
 from hpcgnn.store.layout import Store
-from hpcgnn.store.plans import Plan, read_plans
+from hpcgnn.store.plans import read_plans
 from hpcgnn.store.runs import read_runs
 from hpcgnn.store.studies import Conclusion, StudyRecord, read_studies
 

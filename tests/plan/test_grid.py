@@ -20,15 +20,15 @@ lr = [0.1, 0.01]
 
 def plan(text, encoding="utf-8", **options):
     Path("mine.toml").write_text(text, encoding=encoding)
-    return api.plan("mine.toml", **options).work
+    return api.plan("mine.toml", **options).sweep
 
 
-def models_by_experiment(work):
-    return {(cell.experiment, cell.model) for cell in work.plan.cells}
+def models_by_experiment(sweep):
+    return {(cell.experiment, cell.model) for cell in sweep.plan.cells}
 
 
 def test_full_holds_both_papers_and_shares_the_clean_runs():
-    full, paper = api.plan("full").work, api.plan("paper").work
+    full, paper = api.plan("full").sweep, api.plan("paper").sweep
     assert len(paper.runs) == 7 * 6 * 5
     assert paper.runs.keys() < full.runs.keys()
     assert len(full.runs) == 7 * 5 * (6 + 6 + 1 + 6 * 8 + 1)
@@ -42,23 +42,23 @@ def test_full_holds_both_papers_and_shares_the_clean_runs():
 
 
 def test_vary_crosses_its_lists_and_drops_what_a_model_ignores():
-    work = plan(GRID)
-    assert Counter(spec.model for spec in work.runs.values()) == {"gcn": 8, "mlp": 4}
-    assert {spec.settings.epochs for spec in work.runs.values()} == {7}
+    sweep = plan(GRID)
+    assert Counter(spec.model for spec in sweep.runs.values()) == {"gcn": 8, "mlp": 4}
+    assert {spec.settings.epochs for spec in sweep.runs.values()} == {7}
 
 
 def test_options_replace_lists_and_fix_varied_settings():
     fixed = {"lr": 0.5, "hidden": [4], "epochs": 9}
-    work = plan(GRID, datasets=["citeseer"], models=["tag"], seeds=[5, 5], settings=fixed)
-    (spec,) = work.runs.values()
+    sweep = plan(GRID, datasets=["citeseer"], models=["tag"], seeds=[5, 5], settings=fixed)
+    (spec,) = sweep.runs.values()
     assert str(spec) == "citeseer tag seed 5"
     assert (spec.settings.lr, spec.settings.hidden, spec.settings.epochs) == (0.5, (4,), 9)
 
 
 def test_chosen_models_keep_to_their_own_experiments():
-    work = api.plan("full", models=["mlp", "one-layer"], datasets=["generated"]).work
-    assert models_by_experiment(work) == {("only MLP", "mlp"), ("one-layer GCN", "one-layer")}
-    assert models_by_experiment(api.plan("paper", models=["mlp"]).work) == {("main", "mlp")}
+    sweep = api.plan("full", models=["mlp", "one-layer"], datasets=["generated"]).sweep
+    assert models_by_experiment(sweep) == {("only MLP", "mlp"), ("one-layer GCN", "one-layer")}
+    assert models_by_experiment(api.plan("paper", models=["mlp"]).sweep) == {("main", "mlp")}
 
 
 @pytest.mark.parametrize(
@@ -115,5 +115,5 @@ def test_a_missing_grid_is_explained(name, message):
 
 def test_a_searchs_counts_may_have_zero_decimals():
     text = 'datasets = ["cora"]\nmodels = ["gcn"]\nseeds = [0]\n[search]\ntrials = 3.0\n'
-    work = plan(text + "[search.space]\nlr = [0.1, 0.01]")
-    assert [budget for _, budget in work.studies] == [3]
+    sweep = plan(text + "[search.space]\nlr = [0.1, 0.01]")
+    assert [budget for _, budget in sweep.studies] == [3]

@@ -45,8 +45,8 @@ def fill(grid_text, *, skip=lambda spec: False, score=made_up, **options):
     """Plan a grid and store a made-up result for each run. Returns the stored runs."""
     Path("grid.toml").write_text(grid_text)
     planned = api.plan("grid.toml", **options)
-    write_plan(planned.store, planned.work.plan)
-    specs = [spec for spec in planned.work.runs.values() if not skip(spec)]
+    write_plan(planned.store, planned.sweep.plan)
+    specs = [spec for spec in planned.sweep.runs.values() if not skip(spec)]
     for spec in specs:
         train, val, test = (
             Scores(

@@ -127,7 +127,7 @@ def test_a_launch_keeps_real_embeddings_and_makes_lost_ones_again(small_graph):
     options = {"datasets": [TINY], "settings": {"epochs": 60, "hidden": [64]}}
     ended = launch_here(GRID, **options)
     assert len(list(Path("results/artifacts").iterdir())) == 3
-    (gcn,) = (key for key in ended.work.pictured if ended.work.runs[key].model == "gcn")
+    (gcn,) = (key for key in ended.sweep.pictured if ended.sweep.runs[key].model == "gcn")
     sample = read_artifact(ended.store, gcn, "embeddings")
     points, labels = sample["embeddings"].astype(float), sample["labels"]
     assert points.shape == (200, 50)
