@@ -7,7 +7,7 @@ from typing import Any
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import Graph
-from hpcgnn.plan.spec import ENCODERS, WIDTH_CLASSES, paper_settings
+from hpcgnn.registry import ENCODERS, WIDTH_CLASSES, paper_settings
 from hpcgnn.train.settings import Settings
 
 REAL = ("cora", "citeseer", "pubmed", "amazon-photo", "amazon-computers", "coauthor-cs")

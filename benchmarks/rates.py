@@ -12,7 +12,7 @@ from benchmarks.markdown import header, row
 from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.timing import fastest_epoch, in_new_process
 from hpcgnn.nn.linear import Linear
-from hpcgnn.plan.spec import ENCODERS
+from hpcgnn.registry import ENCODERS
 from hpcgnn.train.hardware import DTYPES, choose_precision, tuned_process
 
 _PRODUCTS = ("mm", "_linear_pointwise")

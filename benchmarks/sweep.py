@@ -13,7 +13,7 @@ from benchmarks.commands import seconds_of
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import Send, run_with_ray
-from hpcgnn.plan.spec import ENCODERS
+from hpcgnn.registry import ENCODERS
 
 _DATASETS, _EPOCHS = ("amazon-photo", "cora", "citeseer"), 5
 _CLASS_C = ["--set=hidden=[550,550,550]", "--set=head_hidden=700"]

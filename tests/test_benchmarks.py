@@ -10,7 +10,7 @@ from torch._dynamo.utils import counters
 
 from benchmarks import tuned
 from benchmarks.stock import StockTrainer
-from hpcgnn.plan.spec import ENCODERS
+from hpcgnn.registry import ENCODERS
 from hpcgnn.train.settings import Settings
 from tests.nn.parity import GRAPHS
 

@@ -13,11 +13,12 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import UNLABELLED
 from hpcgnn.files import user_path
 from hpcgnn.plan.request import Artifact, RunRequest
-from hpcgnn.plan.spec import Rerun, settings_in_use
+from hpcgnn.plan.spec import Rerun
 from hpcgnn.predict.choice import Choice, choose
 from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
 from hpcgnn.predict.outputs import Arrays, Outputs, rerun
+from hpcgnn.registry import settings_in_use
 from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.task.splits import FOLDS, fold_split

@@ -4,7 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hpcgnn.data.info import GraphSize
-from hpcgnn.plan.spec import RunSpec, layer_widths, settings_in_use
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import LayerCost, settings_in_use
 from hpcgnn.train.settings import Settings
 
 # A sparse product's multiply-add takes about as long as this many of a dense one.
@@ -33,20 +34,18 @@ class Cost(NamedTuple):
         return undivided + (self.memory - undivided) // workers
 
 
-class _Layer(NamedTuple):
-    projections: int
-    propagations: int
-    activations: float
-    """[nodes, out] tensors kept for the backward pass."""
-
-
 def estimate(spec: RunSpec) -> Cost:
+    cost = spec.record.cost(spec.settings)
+    assert isinstance(cost, LayerCost)
+    return _of_network(spec, cost)
+
+
+def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     size, settings = spec.dataset.size, spec.settings
-    widths = layer_widths(spec.model, settings, features=size.features, classes=size.classes)
-    layer = _layer(spec.model, settings.k)
+    widths = spec.record.widths(settings, features=size.features, classes=size.classes)
     maps = [(*shape, layer.projections) for shape in pairwise(widths)]
-    if spec.model == "gen":
-        maps = [(inputs, out, 2 * (inputs != out)) for inputs, out, _ in maps]
+    if layer.has_mlp:
+        maps = [(inputs, out, 0 if inputs == out else count) for inputs, out, count in maps]
         maps += [(out, 2 * out, 2) for out in widths[1:]]
     if settings.linear_skip or settings.residual:
         maps = [(inputs, out, count + 1) for inputs, out, count in maps]
@@ -57,7 +56,9 @@ def estimate(spec: RunSpec) -> Cost:
         maps += [(widths[-1], head_hidden, 1), (head_hidden, size.classes, 1)]
 
     dense_values = size.nodes * size.features
-    is_dense = spec.plug_in or settings.feature_noise or settings.feature_scaling == "standard"
+    is_dense = (
+        layer.has_messages or settings.feature_noise or settings.feature_scaling == "standard"
+    )
     values = dense_values if is_dense else size.nonzeros
     parameters = sum(inputs * out * count for inputs, out, count in maps)
     first_outputs = maps[0][1] * maps[0][2]
@@ -67,13 +68,13 @@ def estimate(spec: RunSpec) -> Cost:
         + 2 * size.edges * sum(widths[1:]) * layer.propagations * SPARSE_PENALTY
         + _EPOCH_OVERHEAD
     )
-    if spec.model == "gen" or settings.norm == "batch" or settings.dropout:
+    if layer.has_mlp or settings.norm == "batch" or settings.dropout:
         work *= _SECOND_PASS
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
     between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
     # A filter that propagates first keeps each hop of its input, as the first and last may.
-    hops = 3 * layer.propagations * max(widths[1:], default=0) * (spec.model in ("tag", "cheb"))
+    hops = 3 * layer.propagations * max(widths[1:], default=0) if layer.keeps_hops else 0
     channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden
     channels += in_flight + hops
     channel_bytes = size.nodes * (2 if settings.precision == "bf16" else 4)
@@ -82,9 +83,9 @@ def estimate(spec: RunSpec) -> Cost:
         channels * channel_bytes
         + input_memory
         + parameters * _BYTES_A_PARAMETER
-        + size.edges * (_BYTES_AN_EDGE + 24 * len(widths) * (spec.model == "gat"))
+        + size.edges * (_BYTES_AN_EDGE + layer.bytes_an_edge * len(widths))
     )
-    if spec.plug_in:
+    if layer.has_messages:
         # A PyG layer puts a message on every edge, and may do so before it projects.
         messages = size.edges * (3 * sum(widths[1:]) + 2 * max(widths))
         work, memory = _SECOND_PASS * (work + _MESSAGE_PENALTY * messages), memory + 4 * messages
@@ -106,13 +107,3 @@ def likely_work(spec: RunSpec) -> float:
 def graph_bytes(size: GraphSize) -> int:
     """What a loaded graph occupies."""
     return 8 * size.edges + min(16 * size.nonzeros, 4 * size.nodes * size.features)
-
-
-def _layer(model: str, k: int) -> _Layer:
-    return {
-        "tag": _Layer(k + 1, k, 2),
-        "cheb": _Layer(k, k - 1, 2),
-        "sage": _Layer(2, 1, 2),
-        "gat": _Layer(1, 3, 3),
-        "gen": _Layer(2, 3, 14),
-    }.get(model, _Layer(1, 1, 2))

@@ -13,7 +13,8 @@ from hpcgnn.plan.defaults import DataDefaults
 from hpcgnn.plan.grid import Experiment, Grid, checked_with_launch_settings, of_runs
 from hpcgnn.plan.record import Cell, Plan, Role, SearchCell
 from hpcgnn.plan.search import Search, StudySpec
-from hpcgnn.plan.spec import RunSpec, check_model
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import check_model
 from hpcgnn.train.settings import NOISE_KINDS, science, written
 
 MOST_RUNS = 100_000

@@ -9,18 +9,11 @@ from pydantic import Field, model_validator
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.space import Space
-from hpcgnn.plan.spec import (
-    ACROSS_MODELS,
-    TRAINING_VERSION,
-    WIDTH_CLASSES,
-    RunSpec,
-    check_model,
-    paper_settings,
-    stable_hash,
-)
+from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, stable_hash
 from hpcgnn.plan.strict import StrictModel
 from hpcgnn.plan.validation import Validation, validation_settings
-from hpcgnn.train.plug_ins import PlugIn, is_plug_in
+from hpcgnn.registry import WIDTH_CLASSES, check_model, is_plug_in, paper_settings
+from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import science
 
 MOST_TRIALS = 1000

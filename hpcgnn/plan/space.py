@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
-from hpcgnn.plan.spec import settings_in_use
 from hpcgnn.plan.validation import validation_settings
+from hpcgnn.registry import settings_in_use
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""A run as it is asked for: the models, the papers' defaults for each, and the run's id."""
+"""A run as it is asked for, and its id."""
 
 import hashlib
 import json
@@ -8,85 +8,21 @@ from functools import cached_property
 from typing import Any, Self
 
 from hpcgnn.data.info import Dataset
-from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.registry import Model, check_model, is_plug_in, lookup, paper_settings, settings_in_use
 from hpcgnn.task.task import Rerun
-from hpcgnn.train.plug_ins import PlugIn, is_plug_in
+from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import Settings, checked_settings, science
 
 TRAINING_VERSION = 1
 """Raise this when the same settings come to mean a different computation."""
 
-ENCODERS = ("tag", "sage", "gcn", "gat", "gen", "cheb")
-MODELS = (*ENCODERS, "mlp", "one-layer")
 ACROSS_MODELS = "best"
 """What a study across models is called where a model's name would stand."""
 ENSEMBLE = "ensemble"
 """The model of a row that averages other runs."""
 
-WIDTH_CLASSES: dict[str, dict[str, Any]] = {
-    "A": {"hidden": (1950, 1950, 1950), "head_hidden": 2000},
-    "B": {"hidden": (1550, 1550, 1550), "head_hidden": 1700},
-    "C": {"hidden": (550, 550, 550), "head_hidden": 700},
-}
-
-_PLUG_IN = "plug-in"
-_MODELS_THAT_USE = {
-    **dict.fromkeys(
-        ("hidden", "dropout", "norm", "residual", "linear_skip"), (*ENCODERS, _PLUG_IN)
-    ),
-    "layer_args": (_PLUG_IN,),
-    "gat_heads": ("gat",),
-    "k": ("tag", "cheb"),
-    "learn_aggregator": ("gen",),
-    "head": (*ENCODERS, _PLUG_IN, "mlp"),
-}
 _DEFAULTS = Settings()
-
-
-def check_model(model: str, settings: Settings = _DEFAULTS) -> None:
-    # `GCN` is a whole model in PyG, and more likely a slip for `gcn`.
-    if model not in MODELS and (not is_plug_in(model) or model.lower() in MODELS):
-        raise unknown_name("model", model, MODELS)
-    if model == "mlp" and settings.head == "none":
-        raise HpcgnnError("The model mlp is the head alone, so it cannot have head=none.")
-    if model == "gat" and any(width % settings.gat_heads for width in settings.hidden):
-        raise HpcgnnError(
-            f"gat_heads={settings.gat_heads} must divide each width in {list(settings.hidden)}."
-        )
-
-
-def paper_settings(model: str, dataset: str) -> dict[str, Any]:
-    """Where the papers' settings for this model and dataset differ from `Settings()`."""
-    if model == "one-layer":
-        return {"epochs": 200, "lr": 0.01, "feature_scaling": "max"}
-    if model in ENCODERS and dataset == "wikics":
-        return WIDTH_CLASSES["B"]
-    if model == "sage":
-        return WIDTH_CLASSES["A"]
-    if model in ("tag", "gcn") and dataset in ("amazon-computers", "pubmed"):
-        return WIDTH_CLASSES["B"]
-    return {}
-
-
-def settings_in_use(model: str, settings: Settings) -> dict[str, Any]:
-    """The settings that have an effect on this run."""
-    kind = _PLUG_IN if is_plug_in(model) else model
-    unused = {name for name, models in _MODELS_THAT_USE.items() if kind not in models}
-    if "head" in unused or settings.head != "mlp":
-        unused |= {"head_hidden", "head_dropout"}
-    if settings.label_noise == 0:
-        unused |= {"label_noise_kind", "label_noise_on_val"}
-    return {name: value for name, value in vars(settings).items() if name not in unused}
-
-
-def layer_widths(model: str, settings: Settings, *, features: int, classes: int) -> list[int]:
-    """The width of the input and of each graph layer."""
-    if model == "mlp":
-        return [features]
-    if model == "one-layer":
-        return [features, classes]
-    *inner, last = settings.hidden
-    return [features, *inner, classes if settings.head == "none" else last]
 
 
 def stable_hash(content: Any) -> str:
@@ -114,8 +50,12 @@ class RunSpec:
             )
 
     @property
+    def record(self) -> Model:
+        return lookup(self.model)
+
+    @property
     def most_workers(self) -> int:
-        return 1 if self.plug_in else self.dataset.size.nodes
+        return self.dataset.size.nodes if self.record.is_network and not self.plug_in else 1
 
     @classmethod
     def of(

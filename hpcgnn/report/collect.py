@@ -9,7 +9,8 @@ import polars as pl
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.plan.record import Cell, Plan, SearchCell
-from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE, MODELS, paper_settings, settings_in_use
+from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
+from hpcgnn.registry import MODELS, paper_settings, settings_in_use
 from hpcgnn.store.contents import Contents
 from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings, written
 

@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpcgnn import __version__
-from hpcgnn.plan.spec import ENSEMBLE, RunSpec, settings_in_use
+from hpcgnn.plan.spec import ENSEMBLE, RunSpec
+from hpcgnn.registry import settings_in_use
 from hpcgnn.store.layout import FORMAT_VERSION, Store
 from hpcgnn.task.evaluation import Evaluation
 from hpcgnn.task.metrics import METRICS

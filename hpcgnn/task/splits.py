@@ -9,7 +9,7 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.streams import Stream
 
 FOLDS = 5
-_RARE_PART_OF_AN_EVEN_SHARE = 0.2
+_RARE_PART_OF_AN_EVEN_SHARE = 1 / 3
 
 
 class Split(NamedTuple):
@@ -60,7 +60,7 @@ SPLITS = {"random": random_split, "stratified": stratified_split, "given": given
 
 
 def rare_classes(labels: np.ndarray, classes: int) -> np.ndarray:
-    """[classes], true for each that occurs with under a fifth of an even share: 10% of two."""
+    """[classes], true for each that occurs with under a third of an even share."""
     counts = np.bincount(labels[labels != UNLABELLED], minlength=classes)
     return (counts > 0) & (counts * classes < _RARE_PART_OF_AN_EVEN_SHARE * counts.sum())
 

@@ -1,25 +1,17 @@
 """From a model's name and settings to its modules."""
 
-from collections.abc import Callable
 from functools import partial
+from pkgutil import resolve_name
 
 import torch
 from torch import nn
 
-from hpcgnn.nn.cheb import ChebConv
 from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.foreign import ForeignEncoder
-from hpcgnn.nn.gat import GATConv
-from hpcgnn.nn.gcn import GCNConv
-from hpcgnn.nn.gen import GENConv
 from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
-from hpcgnn.nn.one_layer import OneLayerConv
-from hpcgnn.nn.sage import SAGEConv
-from hpcgnn.nn.tag import TAGConv
-from hpcgnn.plan.spec import check_model, layer_widths
+from hpcgnn.registry import Model, check_model, lookup
 from hpcgnn.task.streams import Stream
 from hpcgnn.train.foreign_layers import make_layer
-from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.settings import Settings
 
 
@@ -28,12 +20,13 @@ def build_model(
 ) -> NodeClassifier:
     """A model on the CPU, so that a seed gives the same first weights on every device."""
     check_model(model, settings)
-    widths = layer_widths(model, settings, features=features, classes=classes)
-    head = "none" if model == "one-layer" else settings.head
+    record = lookup(model)
+    widths = record.widths(settings, features=features, classes=classes)
+    head = record.head(settings)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed))
-        encoder = (ForeignEncoder if is_plug_in(model) else Encoder)(
-            partial(_conv, model, settings),
+        encoder = (ForeignEncoder if record.is_plug_in else Encoder)(
+            partial(_conv, record, settings),
             widths,
             ends_in_logits=head == "none",
             norm=settings.norm,
@@ -50,16 +43,9 @@ def build_model(
         )
 
 
-def _conv(model: str, settings: Settings, inputs: int, outputs: int, is_logits: bool) -> nn.Module:
-    if is_plug_in(model):
-        return make_layer(model, settings.layer_args, inputs, outputs, is_logits=is_logits)
-    layers: dict[str, Callable[[int, int], nn.Module]] = {
-        "tag": partial(TAGConv, k=settings.k),
-        "sage": SAGEConv,
-        "gcn": GCNConv,
-        "gat": partial(GATConv, heads=1 if is_logits else settings.gat_heads),
-        "gen": partial(GENConv, learn_t=settings.learn_aggregator),
-        "cheb": partial(ChebConv, k=settings.k),
-        "one-layer": OneLayerConv,
-    }
-    return layers[model](inputs, outputs)
+def _conv(
+    model: Model, settings: Settings, inputs: int, outputs: int, is_logits: bool
+) -> nn.Module:
+    if model.is_plug_in:
+        return make_layer(model.name, settings.layer_args, inputs, outputs, is_logits=is_logits)
+    return resolve_name(str(model.layer))(inputs, outputs, **model.arguments(settings, is_logits))

@@ -9,6 +9,7 @@ import torch
 from hpcgnn.data.graph import Graph
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.plan.request import Artifact, Pruned, Suspended, rises
+from hpcgnn.registry import lookup
 from hpcgnn.task.evaluation import evaluate
 from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.streams import Stream
@@ -17,7 +18,6 @@ from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import default_device, describe, tuned_process
 from hpcgnn.train.losses import LOSSES
 from hpcgnn.train.network import Network
-from hpcgnn.train.plug_ins import is_plug_in
 from hpcgnn.train.result import Result
 from hpcgnn.train.sample import sample_embeddings
 from hpcgnn.train.settings import Settings
@@ -31,7 +31,8 @@ def make_trainer(
 ) -> Trainer:
     features = scale_features(task.features(), settings.feature_scaling)
     # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
-    is_cautious = is_plug_in(model) and settings.precision == "auto"
+    record = lookup(model)
+    is_cautious = record.is_plug_in and settings.precision == "auto"
     network = Network(
         build_model(
             model, settings, features=features.shape[1], classes=task.classes, seed=task.seed
@@ -43,8 +44,7 @@ def make_trainer(
         group=group,
         dropout_seed=Stream.DROPOUT.key(task.seed),
     )
-    loss = LOSSES["sigmoid" if model == "one-layer" else "softmax"]
-    return Trainer(network, task, settings, loss, plotted=plotted)
+    return Trainer(network, task, settings, LOSSES[record.loss], plotted=plotted)
 
 
 def train(
@@ -102,8 +102,7 @@ def fit(
     task = make_task(graph, settings, seed, rerun)
     val, test = task.split.val, task.test_of(graph)
     with tuned_process(settings.threads):
-        # The one-layer GCN's paper plots test curves.
-        plotted = test if model == "one-layer" and rerun is None else None
+        plotted = test if lookup(model).has_test_curves and rerun is None else None
         trainer = make_trainer(task, model, settings, group, plotted)
         ending = train(
             trainer,

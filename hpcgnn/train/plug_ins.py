@@ -21,11 +21,6 @@ from hpcgnn.errors import HpcgnnError, unknown_name
 _LIBRARIES = ("torch", "torch_geometric", "hpcgnn")
 
 
-def is_plug_in(model: str) -> bool:
-    """`package.module:Class`, or a class of `torch_geometric.nn`."""
-    return ":" in model or model[:1].isupper()
-
-
 @dataclass(frozen=True)
 class PlugIn:
     name: str

@@ -9,7 +9,8 @@ from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.info import Dataset
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.plan.cost import estimate
-from hpcgnn.plan.spec import ENCODERS, RunSpec
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import ENCODERS
 from hpcgnn.train.loop import fit
 from tests.nn.layers import each_layer, make
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity

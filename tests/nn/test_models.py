@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 
 from benchmarks.stock import StockModel
-from hpcgnn.plan.spec import ENCODERS
+from hpcgnn.registry import ENCODERS
 from hpcgnn.train.build import build_model
 from hpcgnn.train.settings import Settings
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity

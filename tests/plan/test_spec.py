@@ -5,7 +5,8 @@ import pytest
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import estimate
-from hpcgnn.plan.spec import MODELS, RunSpec
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import NETWORKS
 from hpcgnn.train.build import build_model
 
 CORA = CATALOGUE["cora"].dataset
@@ -87,7 +88,7 @@ def test_bad_settings_are_named(changes, message):
         run_id(**changes)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_the_estimate_counts_a_model_s_parameters(model):
     spec = RunSpec.of(CORA, model, 0, {"hidden": [300, 300, 200]})
     built = build_model(model, spec.settings, features=1433, classes=7, seed=0)

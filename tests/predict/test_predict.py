@@ -14,8 +14,8 @@ from hpcgnn import api, execute
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import as_dense
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.spec import MODELS
 from hpcgnn.predict.disputes import disputed_nodes
+from hpcgnn.registry import NETWORKS
 from hpcgnn.task.splits import FOLDS, fold_split, random_split
 from hpcgnn.train.settings import Settings
 from tests.support import hpcgnn, launch_here, stored_runs
@@ -111,7 +111,7 @@ def test_test_labels_count_only_in_a_refit(data):
     assert stored_runs()["test_accuracy"].is_not_nan().all()
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_exported_weights_give_the_same_predictions_in_stock_pyg(data, model):
     graph = data.load(import_shop())
     api.train("shop", model, settings=QUICK | {"norm": "batch", "feature_scaling": "row"})

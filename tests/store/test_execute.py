@@ -7,7 +7,8 @@ import torch
 from hpcgnn import api, execute
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest, Suspended
-from hpcgnn.plan.spec import MODELS, RunSpec
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import NETWORKS
 from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.train.loop import fit
@@ -33,7 +34,7 @@ def run(data):
     return run
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 @pytest.mark.parametrize(
     "changes",
     [

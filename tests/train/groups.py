@@ -14,7 +14,7 @@ from benchmarks.ours import epoch_of, our_trainer
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.kernels.process_group import ProcessGroup, joined
-from hpcgnn.plan.spec import ENCODERS, MODELS
+from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.train.loop import fit
 from hpcgnn.train.partitioning import assign_owners
 from hpcgnn.train.settings import Settings
@@ -24,7 +24,7 @@ NOISY = {"dropout": 0.3, "input_dropout": 0.2, "feature_noise": 0.1, "label_nois
 # A bias before a batch norm has no true gradient, and Adam makes steps of its rounding errors.
 NORMED = {"norm": "batch", "residual": True, "lr": 1e-4}
 CASES = [
-    *((model, {}) for model in MODELS),
+    *((model, {}) for model in NETWORKS),
     *((model, NOISY | NORMED) for model in ENCODERS),
     ("gat", {"gat_heads": 2, "head": "none", "input_dropout": 0.2, "objective": "macro_f1"}),
     ("gen", {"learn_aggregator": True, "norm": "layer", "linear_skip": True}),

@@ -10,7 +10,7 @@ from sklearn import metrics
 from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.stock import StockTrainer
 from hpcgnn.data.graph import as_dense
-from hpcgnn.plan.spec import ENCODERS, MODELS
+from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
 from hpcgnn.train.result import Diverged
@@ -48,7 +48,7 @@ def test_the_one_layer_loss_is_that_of_its_dense_formula(small_graph):
     assert epoch_of(trainer)["train_loss"] == pytest.approx(expected, rel=1e-5)
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_scores_are_those_of_the_earliest_best_epoch(small_graph, model, precision):
     result = quick_fit(small_graph, model, precision=precision)
@@ -84,7 +84,7 @@ def test_patience_counts_from_the_best_epoch(small_graph):
     assert result.epochs_run == result.best_epoch + 7 == len(result.curves["train_loss"])
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", NETWORKS)
 def test_test_labels_change_nothing_but_test_scores(small_graph, model):
     labels, test = small_graph.labels.copy(), random_split(small_graph, 3).test
     labels[test] = np.random.default_rng(0).integers(3, size=len(test))

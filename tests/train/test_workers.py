@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.plan.spec import ENCODERS
+from hpcgnn.registry import ENCODERS
 from hpcgnn.train.partitioning import assign_owners
 from tests.nn.strategies import graphs
 from tests.train.groups import BASE, assert_same, cases_for, graph_for, observe, together

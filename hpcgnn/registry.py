@@ -1,0 +1,232 @@
+"""One record for each model, with all that is particular to it. Planning reads it without torch.
+
+A new model is a file in `nn/` or `learners/`, and a record here.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from hpcgnn.errors import HpcgnnError, unknown_name
+
+if TYPE_CHECKING:
+    from hpcgnn.learners.base import Learner
+    from hpcgnn.train.settings import Settings
+
+WIDTH_CLASSES: dict[str, dict[str, Any]] = {
+    "A": {"hidden": (1950, 1950, 1950), "head_hidden": 2000},
+    "B": {"hidden": (1550, 1550, 1550), "head_hidden": 1700},
+    "C": {"hidden": (550, 550, 550), "head_hidden": 700},
+}
+"""The three sizes in which the first paper trains its encoders."""
+
+NETWORK = frozenset({"lr", "weight_decay", "input_dropout", "feature_scaling", "precision"})
+HEAD = frozenset({"head", "head_hidden", "head_dropout"})
+STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip"}
+ENCODER = STACK | HEAD
+
+
+class LayerCost(NamedTuple):
+    """What one graph layer does in an epoch, for the estimates of time and memory."""
+
+    projections: int = 1
+    """Products with an [in, out] matrix."""
+    propagations: int = 1
+    """Products with a sparse [nodes, nodes] matrix."""
+    activations: float = 2
+    """[nodes, out] tensors that are kept for the backward pass."""
+    keeps_hops: bool = False
+    """Whether it may keep each hop of its input too."""
+    bytes_an_edge: int = 0
+    has_mlp: bool = False
+    """Whether it projects only to change the width, and ends in an MLP with a batch norm."""
+    has_messages: bool = False
+    """Whether it takes dense features and puts a message on every edge, as PyG's layers do."""
+
+
+class TreeCost(NamedTuple):
+    leaves: int
+    hops: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    settings: frozenset[str]
+    """Those that it uses, besides the ones that no record lists, which every model uses."""
+    cost: Callable[["Settings"], LayerCost | TreeCost] = lambda _: LayerCost()
+    defaults: Callable[[str], dict[str, Any]] = lambda _: {}
+    """Where its settings on a dataset of this name, in its paper, differ from `Settings()`."""
+    learner: str = "hpcgnn.learners.gnn:GNN"
+    layer: str | None = None
+    """The class of its graph layers, which is made as `Class(inputs, outputs, **arguments)`."""
+    arguments: Callable[["Settings", bool], dict[str, Any]] = lambda _, is_logits: {}
+    loss: str = "softmax"
+    sees_edges: Callable[[Mapping[str, Any]], bool] = lambda _: True
+    refusal: Callable[["Settings"], str | None] = lambda _: None
+    """Why it cannot be made with these settings, if it cannot."""
+    has_test_curves: bool = False
+    """Whether its paper plots the test loss and accuracy of each epoch."""
+    is_plug_in: bool = False
+
+    @property
+    def is_network(self) -> bool:
+        return self.settings >= NETWORK
+
+    @property
+    def uses_gpu(self) -> bool:
+        return self.is_network
+
+    @property
+    def is_encoder(self) -> bool:
+        """Whether it is a stack of graph layers under a head."""
+        return self.settings >= ENCODER
+
+    def make_learner(self, settings: "Settings") -> "Learner":
+        return resolve_name(self.learner)(self.name, settings)
+
+    def head(self, settings: "Settings") -> str:
+        return settings.head if "head" in self.settings else "none"
+
+    def widths(self, settings: "Settings", *, features: int, classes: int) -> list[int]:
+        """The width of the input and of each graph layer."""
+        if self.layer is None:
+            return [features]
+        *inner, last = settings.hidden if "hidden" in self.settings else [classes]
+        return [features, *inner, classes if self.head(settings) == "none" else last]
+
+
+def _width_class(usual: str, *class_b_on: str) -> Callable[[str], dict[str, Any]]:
+    def defaults(dataset: str) -> dict[str, Any]:
+        name = "B" if dataset in ("wikics", *class_b_on) else usual
+        return {} if name == "C" else WIDTH_CLASSES[name]
+
+    return defaults
+
+
+_RECORDS = [
+    Model(
+        name="tag",
+        settings=ENCODER | {"k"},
+        layer="hpcgnn.nn.tag:TAGConv",
+        arguments=lambda s, _: {"k": s.k},
+        cost=lambda s: LayerCost(s.k + 1, s.k, keeps_hops=True),
+        defaults=_width_class("C", "amazon-computers", "pubmed"),
+    ),
+    Model(
+        name="sage",
+        settings=ENCODER,
+        layer="hpcgnn.nn.sage:SAGEConv",
+        cost=lambda _: LayerCost(projections=2),
+        defaults=_width_class("A"),
+    ),
+    Model(
+        name="gcn",
+        settings=ENCODER,
+        layer="hpcgnn.nn.gcn:GCNConv",
+        defaults=_width_class("C", "amazon-computers", "pubmed"),
+    ),
+    Model(
+        name="gat",
+        settings=ENCODER | {"gat_heads"},
+        layer="hpcgnn.nn.gat:GATConv",
+        arguments=lambda s, is_logits: {"heads": 1 if is_logits else s.gat_heads},
+        cost=lambda _: LayerCost(propagations=3, activations=3, bytes_an_edge=24),
+        defaults=_width_class("C"),
+        refusal=lambda s: (
+            f"gat_heads={s.gat_heads} must divide each width in {list(s.hidden)}."
+            if any(width % s.gat_heads for width in s.hidden)
+            else None
+        ),
+    ),
+    Model(
+        name="gen",
+        settings=ENCODER | {"learn_aggregator"},
+        layer="hpcgnn.nn.gen:GENConv",
+        arguments=lambda s, _: {"learn_t": s.learn_aggregator},
+        cost=lambda _: LayerCost(projections=2, propagations=3, activations=14, has_mlp=True),
+        defaults=_width_class("C"),
+    ),
+    Model(
+        name="cheb",
+        settings=ENCODER | {"k"},
+        layer="hpcgnn.nn.cheb:ChebConv",
+        arguments=lambda s, _: {"k": s.k},
+        cost=lambda s: LayerCost(s.k, s.k - 1, keeps_hops=True),
+        defaults=_width_class("C"),
+        sees_edges=lambda values: values.get("k") != 1,
+    ),
+    Model(
+        name="mlp",
+        settings=NETWORK | HEAD,
+        sees_edges=lambda _: False,
+        refusal=lambda s: (
+            "The model mlp is the head alone, so it cannot have head=none."
+            if s.head == "none"
+            else None
+        ),
+    ),
+    Model(
+        name="one-layer",
+        settings=NETWORK,
+        layer="hpcgnn.nn.one_layer:OneLayerConv",
+        loss="sigmoid",
+        defaults=lambda _: {"epochs": 200, "lr": 0.01, "feature_scaling": "max"},
+        has_test_curves=True,
+    ),
+]
+
+_PLUG_IN = Model(
+    name="",
+    settings=ENCODER | {"layer_args"},
+    cost=lambda _: LayerCost(has_messages=True),
+    is_plug_in=True,
+)
+
+MODELS = {model.name: model for model in _RECORDS}
+"""In the order in which tables list them."""
+ENCODERS = ("tag", "sage", "gcn", "gat", "gen", "cheb")
+"""Those that the first paper compares."""
+NETWORKS = tuple(name for name, model in MODELS.items() if model.is_network)
+
+_OF_SOME_MODELS = _PLUG_IN.settings.union(*(model.settings for model in _RECORDS))
+
+
+def is_plug_in(name: str) -> bool:
+    """`package.module:Class`, or a class of `torch_geometric.nn`."""
+    return ":" in name or name[:1].isupper()
+
+
+def lookup(name: str) -> Model:
+    if name in MODELS:
+        return MODELS[name]
+    # `GCN` is a whole model in PyG, and more likely a slip for `gcn`.
+    if not is_plug_in(name) or name.lower() in MODELS:
+        raise unknown_name("model", name, MODELS)
+    return replace(_PLUG_IN, name=name, layer=name)
+
+
+def check_model(name: str, settings: "Settings | None" = None) -> None:
+    model = lookup(name)
+    if settings and (refusal := model.refusal(settings)):
+        raise HpcgnnError(refusal)
+
+
+def paper_settings(name: str, dataset: str) -> dict[str, Any]:
+    """Where the model's settings on this dataset differ from `Settings()`."""
+    return MODELS[name].defaults(dataset) if name in MODELS else {}
+
+
+def sees_edges(name: str, settings: Mapping[str, Any]) -> bool:
+    return MODELS[name].sees_edges(settings) if name in MODELS else True
+
+
+def settings_in_use(name: str, settings: "Settings") -> dict[str, Any]:
+    """The settings that have an effect on this run."""
+    unused = _OF_SOME_MODELS - lookup(name).settings
+    if settings.head != "mlp":
+        unused |= {"head_hidden", "head_dropout"}
+    if settings.label_noise == 0:
+        unused |= {"label_noise_kind", "label_noise_on_val"}
+    return {key: value for key, value in vars(settings).items() if key not in unused}
