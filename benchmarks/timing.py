@@ -21,7 +21,8 @@ from benchmarks.ours import our_trainer
 from benchmarks.stock import StockTrainer
 from benchmarks.tuned import TunedTrainer
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.train.hardware import default_device, is_out_of_memory, tuned_process
+from hpcgnn.train.faults import is_out_of_memory
+from hpcgnn.train.hardware import default_device, tuned_process
 
 _SECONDS_A_CASE, _LONG_EPOCH = 1.5, 5.0
 

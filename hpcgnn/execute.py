@@ -17,7 +17,7 @@ from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.schema import read_summary, write_run
-from hpcgnn.train.hardware import is_out_of_memory
+from hpcgnn.train.faults import is_out_of_memory, poisons_process
 from hpcgnn.train.loop import fit
 from hpcgnn.train.plug_ins import described
 from hpcgnn.train.result import Diverged, Summary
@@ -45,11 +45,19 @@ def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outc
     except HpcgnnError as error:
         return Failure.record(store, request, "error", str(error))
     except Exception as error:
-        kind: Kind = "memory" if is_out_of_memory(error) else "error"
-        return Failure.record(store, request, kind, described(error), traceback.format_exc())
+        return Failure.record(
+            store, request, _kind(error), described(error), traceback.format_exc()
+        )
     if not isinstance(outcome, Suspended):
         artifact_path(store, request.spec.run_id, "state").unlink(missing_ok=True)
     return outcome
+
+
+def _kind(error: Exception) -> Kind:
+    """After `lost`, the caller must train nothing more in this process."""
+    if poisons_process(error):
+        return "lost"
+    return "memory" if is_out_of_memory(error) else "error"
 
 
 def _group(request: RunRequest, env: RunEnvironment) -> AbstractContextManager[ProcessGroup]:

@@ -29,12 +29,6 @@ def choose_precision(asked: str, device: torch.device) -> str:
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
 
 
-def is_out_of_memory(error: Exception) -> bool:
-    """torch's CPU allocator raises a plain RuntimeError."""
-    is_named = isinstance(error, MemoryError | torch.OutOfMemoryError)
-    return is_named or "allocate memory" in str(error) or "bad_alloc" in str(error)
-
-
 @contextmanager
 def tuned_process(threads: int | None) -> Iterator[None]:
     """Set the process up for training, and hand its memory back afterwards."""
