@@ -29,7 +29,7 @@ class Status:
 def status(out: Path | str = "results") -> Status:
     store = Store.at(out)
     plans = required_plans(store)
-    contents = Contents.of(store, plans)
+    contents = Contents.of(store, plans, ["val_baseline"])
     jobs = [(job, queue_state(job.job_id)) for job in read_jobs(store)[-_LATEST_JOBS:]]
     return Status(plans=plans, contents=contents, damaged=sorted(store.damaged), jobs=jobs)
 

@@ -20,7 +20,7 @@ from hpcgnn.plan.request import Artifact, RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
-from hpcgnn.report.summary import pictured
+from hpcgnn.report.papers.figures import pictured
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import Contents, Tally
 from hpcgnn.store.failures import Failure

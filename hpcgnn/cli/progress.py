@@ -13,6 +13,7 @@ from rich.text import Text
 
 from hpcgnn.cluster.events import Downloading, Ended, Event, Notice, Progress
 from hpcgnn.plan.request import Pruned, Suspended
+from hpcgnn.report.wording import describe_scores
 from hpcgnn.store.failures import Failure
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
@@ -116,7 +117,10 @@ def _ending(event: Ended) -> str:
         return f"{event.run}: saved at epoch {outcome.epochs_run}"
     if isinstance(outcome, Pruned):
         return f"{event.run}: pruned at epoch {outcome.epochs_run}"
+    parts = {"val": (outcome.val_score, outcome.val_baseline)}
+    if not event.is_trial:  # whoever watched a search's test scores would choose by them
+        parts["test"] = (outcome.test_score, outcome.test_baseline)
     return (
-        f"{event.run}: val {outcome.val_score:.1%}, test {outcome.test_score:.1%} "
+        f"{event.run}: {describe_scores(outcome.objective, **parts)} "
         f"({outcome.epochs_run} epochs, {duration(outcome.train_seconds)})"
     )

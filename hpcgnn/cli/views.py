@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from rich.console import Console
 
@@ -19,11 +19,13 @@ from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.record import Cell, Plan
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.formats import to_terminal
-from hpcgnn.report.table import Table
+from hpcgnn.report.table import ReportTable, percent
+from hpcgnn.report.wording import describe_scores, is_no_better_than_guessing
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.studies import StudyRecord
-from hpcgnn.train.settings import describe_settings
+from hpcgnn.task.metrics import METRICS
+from hpcgnn.train.settings import Settings, describe_settings
 from hpcgnn.words import counted
 
 _MOST_FAILURES_SHOWN = 20
@@ -72,7 +74,9 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
     elif machines[0].gpus and not machines[0].gpu_memory:
         notes.append("Set HPCGNN_GPU_GB to the GPUs' size to see which runs share or spread.")
     title = describe_settings(plan.settings)
-    _show(Table(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes))
+    _show(
+        ReportTable(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes)
+    )
     print(*sweep.notes, outlook(planned), sep="\n")
 
 
@@ -104,11 +108,13 @@ def show_ending(ended: Launch) -> None:
 
 
 def show_run(row: dict[str, Any]) -> None:
+    columns = {part: f"{part}_{row['objective']}" for part in ("train", "val", "test")}
+    parts = {p: (row[c], row.get(f"{p}_baseline")) for p, c in columns.items() if c in row}
     print(
-        f"{row['dataset']} {row['model']} seed {row['seed']}: train {row['train_accuracy']:.1%}, "
-        f"val {row['val_accuracy']:.1%}, test {row['test_accuracy']:.1%} at epoch "
-        f"{row['best_epoch']} of {row['epochs_run']} ({duration(row['train_seconds'])} on "
-        f"{row['device']} in {row['precision_used']}; run {row['run_id']})"
+        f"{row['dataset']} {row['model']} seed {row['seed']}: "
+        f"{describe_scores(row['objective'], **parts)} (epoch {row['best_epoch']} of "
+        f"{row['epochs_run']}; {duration(row['train_seconds'])} on {row['device']} in "
+        f"{row['precision_used']}; run {row['run_id']})"
     )
 
 
@@ -127,7 +133,7 @@ def show_status(status: Status) -> None:
             settings = describe_settings(cells[0].defaults | plan.settings | shared)
             rows.append([plan.grid, name, datasets, models, settings, *map(str, tally)])
     header = ["grid", "experiment", "datasets", "models", "settings", "done", "failed", "missing"]
-    _show(Table(header=header, rows=rows, label_columns=5))
+    _show(ReportTable(header=header, rows=rows, label_columns=5))
     _show_studies(status.plans, status.contents)
     _show_failures(status.contents.failures.values())
     _show_damaged(status.damaged)
@@ -167,7 +173,7 @@ def show_datasets(datasets: dict[Dataset, bool]) -> None:
         for dataset, is_cached in datasets.items()
     ]
     header, notes = ["name", "origin", "cached", *counts], ["An undirected edge counts twice."]
-    _show(Table(header=header, rows=rows, label_columns=3, notes=notes))
+    _show(ReportTable(header=header, rows=rows, label_columns=3, notes=notes))
 
 
 def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
@@ -182,10 +188,11 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
             name += f" [{search.tag}]"
             models = ", ".join(study.space["models"])
             fixed = describe_settings(study.space["fixed"])
-            notes[search.tag] = f"[{search.tag}] searches {models}{f' with {fixed}' * bool(fixed)}."
+            searched = f"{models} with {fixed}" if fixed else models
+            notes[search.tag] = f"[{search.tag}] searches {searched}."
         rows.append([name, *_standing(study, search.trials, contents)])
-    header = ["study", "choice", "trials", "pruned", "failed", "best val"]
-    _show(Table(header=header, rows=rows, label_columns=2, notes=list(notes.values())))
+    header = ["study", "choice", "trials", "pruned", "failed", "best val %"]
+    _show(ReportTable(header=header, rows=rows, label_columns=2, notes=list(notes.values())))
     if len(begun) < len(asked):
         print(f"Not begun: {len(asked) - len(begun)} of {counted(len(asked), 'study', 'studies')}.")
 
@@ -195,17 +202,22 @@ def _standing(study: StudyRecord, budget: int, contents: Contents) -> list[str]:
     conclusion = contents.conclusion(study.study_id, budget)
     choice = next((t for t in complete if conclusion and t.run_id == conclusion.choice), None)
     shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
-    measure = " macro F1" * (study.space["fixed"].get("objective") == "macro_f1")
+    best = ""
+    if complete:
+        metric = METRICS[study.space["fixed"].get("objective", Settings.objective)]
+        baseline = contents.runs.filter(run_id=complete[0].run_id)["val_baseline"].first()
+        is_guess = is_no_better_than_guessing(complete[0].score, cast("float | None", baseline))
+        best = f"{metric.title} {percent(complete[0].score, is_guess=is_guess)}"
     return [
         f"{choice.model} {describe_settings(shape)}" if choice else "",
         f"{study.spent(budget)}/{budget}",
         str(sum(trial.state == "pruned" for trial in trials)),
         str(sum(trial.state in ("diverged", "lost", "memory") for trial in trials)),
-        f"{complete[0].score:.1%}{measure}" if complete else "",
+        best,
     ]
 
 
-def _show(table: Table, most_rows: int | None = None) -> None:
+def _show(table: ReportTable, most_rows: int | None = None) -> None:
     if not table.rows:
         return
     if most_rows and len(table.rows) > most_rows:

@@ -33,6 +33,7 @@ class Progress(NamedTuple):
 class Ended(NamedTuple):
     run: str
     outcome: Outcome
+    is_trial: bool = False
 
 
 Event = Notice | Downloading | Progress | Ended

@@ -119,7 +119,7 @@ class Schedule:
             self._runs_left -= 1
             self._work_left -= attempt.work
         self._report()
-        self._on_event(Ended(str(attempt.request), outcome))
+        self._on_event(Ended(str(attempt.request), outcome, attempt.study is not None))
 
     def _attempt(self, request: RunRequest, study: Study | None = None, number: int = 1) -> Attempt:
         resources = self._placer.resources(request.spec, is_last_try=number == ATTEMPTS)

@@ -8,6 +8,7 @@ import numpy as np
 
 from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, VAL
 from hpcgnn.data.info import Dataset
+from hpcgnn.task.splits import rare_classes
 from hpcgnn.train.settings import describe_settings
 
 _FOR_RARE_CLASSES = {"objective": "average_precision"}
@@ -73,22 +74,19 @@ class DataDefaults:
         labels, splits = self._arrays
         is_known = labels != UNLABELLED
         if split is None:
-            _, counts = np.unique(labels[is_known], return_counts=True)
+            counts = np.bincount(known := labels[is_known])
             fewest = _FEWEST_IF_STRATIFIED if kind == "stratified" else _FEWEST_IF_RANDOM
             can_rank = (counts >= fewest).sum() > 1
         else:
             is_val, is_train = (is_known & (splits[split] == part) for part in (VAL, TRAIN))
-            _, counts = np.unique(labels[is_val | is_train], return_counts=True)
+            counts = np.bincount(known := labels[is_val | is_train])
             can_rank = len(np.unique(labels[is_val])) > 1
-        if len(counts) < 2 or not _has_rare_class(counts):
+        # Only the classes that occur here count: others may be known from test labels alone.
+        classes, codes = np.unique(known, return_inverse=True)
+        if not rare_classes(codes, len(classes)).any():
             return {}
-        known = "labels" if split is None else "training and validation labels"
-        reason = f"its rarest class has {counts.min() / counts.sum():.1%} of the {known}"
+        share = counts[classes].min() / len(known)
+        which = "labels" if split is None else "training and validation labels"
+        reason = f"its rarest class has {share:.1%} of the {which}"
         values = {"split": "stratified"} | (_FOR_RARE_CLASSES if can_rank else {})
         return {name: Default(value, reason) for name, value in values.items()}
-
-
-def _has_rare_class(counts: np.ndarray) -> bool:
-    """One class has three quarters of the labels, or one has under a third of an even share."""
-    shares = counts / counts.sum()
-    return bool(shares.max() >= 3 / 4 or shares.min() < 1 / (3 * len(shares)))

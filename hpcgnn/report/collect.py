@@ -1,8 +1,7 @@
 """Sorting a store's runs into what may be compared. Plans say what each run was asked for as."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -10,14 +9,20 @@ import polars as pl
 from hpcgnn.data.info import Dataset
 from hpcgnn.plan.record import Cell, Plan, SearchCell
 from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
-from hpcgnn.registry import MODELS, paper_settings, settings_in_use
+from hpcgnn.plan.validation import Validation
+from hpcgnn.registry import MODELS, paper_settings, sees_edges, settings_in_use
+from hpcgnn.report.section import Section
+from hpcgnn.search.stored import best_trial
 from hpcgnn.store.contents import Contents
+from hpcgnn.store.schema import SCHEMA
+from hpcgnn.task.metrics import METRICS
 from hpcgnn.train.settings import NOISE_KINDS, TASK_SETTINGS, Settings, describe_settings, written
 
+_SCORES = [f"{part}_{name}" for part in ("train", "val", "test") for name in (*METRICS, "baseline")]
 RUN_COLUMNS = [
-    *("train_accuracy", "val_accuracy", "val_macro_f1", "test_accuracy"),
-    *("test_macro_f1", "test_micro_f1", "test_macro_precision", "test_macro_recall"),
-    *("train_seconds", "parameters", "device", "threads", "precision_used"),
+    *(column for column in _SCORES if column in SCHEMA.names),
+    *("model", "settings_json", "train_seconds", "parameters"),
+    *("device", "threads", "precision_used"),
 ]
 
 FRUITLESS = "no trial finished"
@@ -35,13 +40,14 @@ _ASKED_SCHEMA = {
     "cell": pl.String,
     "seed": pl.Int64,
     "run_id": pl.String,
+    "study": pl.String,
 }
 _DEFAULTS = vars(Settings())
 
 
 class _Asked(NamedTuple):
     role: str
-    """`main`, `ablation`, `search`, or a kind of noise."""
+    """`main`, `ablation`, `search`, `trial`, or a kind of noise."""
     experiment: str
     dataset: str
     fingerprint: str
@@ -55,40 +61,7 @@ class _Asked(NamedTuple):
     """Runs are averaged only where this is equal."""
     seed: int
     run_id: str | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Section:
-    """The runs that were launched with the same settings, and so share splits and labels."""
-
-    settings: Mapping[str, Any]
-    """How they differ from the papers' protocol."""
-    datasets: dict[str, Dataset]
-    """By the name that tables show."""
-    asked: pl.DataFrame
-    """A row for each run asked for, with a `model` label and a `state`; scores where it is done."""
-
-    @property
-    def title(self) -> str:
-        return describe_settings(self.settings) or "the papers' protocol"
-
-    @property
-    def is_clean(self) -> bool:
-        """Whether it poses the papers' problem: a random split and no noise."""
-        return not self.settings.keys() & {"split", *NOISE_KINDS}
-
-    @property
-    def objective(self) -> str:
-        return f"val_{self.settings.get('objective', 'accuracy')}"
-
-    def of_role(self, role: str) -> pl.DataFrame:
-        return self.asked.filter(role=role)
-
-    @property
-    def contenders(self) -> pl.DataFrame:
-        """The models that compete: the main ones, or failing those, the searches' choices."""
-        main = self.of_role("main")
-        return self.of_role("search") if main.is_empty() else main
+    study: str | None = None
 
 
 def collect(plans: list[Plan], contents: Contents) -> list[Section]:
@@ -111,7 +84,10 @@ def collect(plans: list[Plan], contents: Contents) -> list[Section]:
             }
             settings_of[key := describe_settings(settings)] = settings
             own = {name: value for name, value in cell.changes.items() if name not in task}
-            rows[key] += _asked(cell, own, plan, contents)
+            if isinstance(cell, SearchCell):
+                rows[key] += _asked_of_search(cell, own, plan, contents)
+            else:
+                rows[key] += _asked_of_runs(cell, own, plan)
     return [_section(settings_of[key], rows[key], datasets, contents) for key in sorted(rows)]
 
 
@@ -126,28 +102,41 @@ def _departures(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _asked(
-    cell: Cell | SearchCell, changes: dict[str, Any], plan: Plan, contents: Contents
+def _asked_of_search(
+    cell: SearchCell, changes: dict[str, Any], plan: Plan, contents: Contents
 ) -> Iterator[_Asked]:
-    place = (cell.experiment, cell.dataset, plan.datasets[cell.dataset].fingerprint)
-    if isinstance(cell, SearchCell):
-        role = "main" if cell.model == ACROSS_MODELS else "search"
-        text, key = describe_settings(changes), f"{cell.trials} trials, {cell.tag}"
-        for seed, study_id in zip(cell.seeds, cell.study_ids, strict=True):
-            found = contents.conclusion(study_id, cell.trials)
-            choice, ensemble = (found.choice, found.ensemble) if found else (None, None)
-            if found and not choice:
-                choice = ensemble = f"{FRUITLESS} {study_id}"
-            yield _Asked(role, *place, cell.model, text, text, None, key, seed, choice)
-            if cell.has_ensemble:
-                name = ENSEMBLE if role == "main" else f"{cell.model} {ENSEMBLE}"
-                yield _Asked(role, *place, name, text, text, None, key, seed, ensemble)
-        return
+    dataset = plan.datasets[cell.dataset]
+    place = (cell.experiment, cell.dataset, dataset.fingerprint)
+    role = "main" if cell.model == ACROSS_MODELS else "search"
+    text, key = describe_settings(changes), f"{cell.trials} trials, {cell.tag}"
+    for seed, study_id in zip(cell.seeds, cell.study_ids, strict=True):
+        found = contents.conclusion(study_id, cell.trials)
+        choice, ensemble = (found.choice, found.ensemble) if found else (None, None)
+        if found and not choice:
+            choice = ensemble = f"{FRUITLESS} {study_id}"
+        results = [(role, cell.model, choice)]
+        if cell.has_ensemble:
+            name = ENSEMBLE if role == "main" else f"{cell.model} {ENSEMBLE}"
+            results.append((role, name, ensemble))
+        if found:
+            study = contents.studies[study_id]
+            fixed, sides = study.space["fixed"], defaultdict(list)
+            for trial in study.complete(cell.trials):
+                sides[sees_edges(trial.model, fixed | trial.settings)].append(trial)
+            for has_edges, trials in sides.items():
+                name = f"{cell.model} {'with' if has_edges else 'without'} edges"
+                best = best_trial(trials, Validation.of(dataset, fixed, seed))
+                results.append(("trial", name, best.run_id))
+        for its_role, family, run_id in results:
+            yield _Asked(its_role, *place, family, text, text, None, key, seed, run_id, study_id)
 
+
+def _asked_of_runs(cell: Cell, changes: dict[str, Any], plan: Plan) -> Iterator[_Asked]:
+    place = (cell.experiment, cell.dataset, plan.datasets[cell.dataset].fingerprint)
     if changes and cell.role != "noise":
         used = settings_in_use(cell.model, Settings(**plan.settings | cell.changes))
         changes = {name: value for name, value in changes.items() if name in used}
-    otherwise = _DEFAULTS | paper_settings(cell.model, cell.dataset) | plan.settings
+    otherwise = _DEFAULTS | paper_settings(cell.model, cell.dataset) | cell.defaults | plan.settings
     noise = {kind: changes[kind] for kind in NOISE_KINDS if kind in changes}
     roles = [(kind, level, {kind}) for kind, level in noise.items()]
     if not any(noise.values()):  # level 0 is the clean run itself
@@ -172,6 +161,9 @@ def _section(
     is_noise = pl.col("role").is_in(NOISE_KINDS)
     model_order = {model: place for place, model in enumerate(MODELS)}
     label = pl.when((pl.col("changes") == "") | is_noise).then("family")
+    objective = settings.get("objective", Settings.objective)
+    baselines = {f"{part}_baseline": f"{part}_{objective}_baseline" for part in ("val", "test")}
+    runs = contents.runs.rename({"model": "run_model", **baselines}).fill_nan(None)
     asked = (
         pl.DataFrame(rows, schema=_ASKED_SCHEMA, orient="row")
         # One configuration may have been asked for in several spellings. It keeps the first.
@@ -193,15 +185,16 @@ def _section(
         .with_columns(
             model=_told_apart("model", by="cell", within=("role", "dataset", "changes", "level"))
         )
-        .join(contents.runs, on="run_id", how="left", maintain_order="left")
+        .join(runs, on="run_id", how="left", maintain_order="left")
         .with_columns(
-            state=pl.when(pl.col("test_accuracy").is_not_null())
+            members=pl.col("settings_json").str.json_path_match("$.members"),
+            state=pl.when(pl.col("run_model").is_not_null())
             .then(pl.lit("done"))
             .when(pl.col("run_id").is_in(list(contents.failures)))
             .then(pl.lit("failed"))
             .when(pl.col("run_id").str.starts_with(FRUITLESS))
             .then(pl.lit("failed"))
-            .otherwise(pl.lit("missing"))
+            .otherwise(pl.lit("missing")),
         )
         .sort(
             "dataset",
@@ -211,7 +204,13 @@ def _section(
     )
     names = asked.select("dataset", "name", "fingerprint").unique(maintain_order=True)
     shown = {label: datasets[name, fingerprint] for label, name, fingerprint in names.iter_rows()}
-    return Section(settings=settings, datasets=shown, asked=asked)
+    is_trial = pl.col("role") == "trial"
+    return Section(
+        settings=settings,
+        datasets=shown,
+        asked=asked.filter(~is_trial),
+        trials=asked.filter(is_trial),
+    )
 
 
 def _told_apart(label: str, *, by: str, within: tuple[str, ...] = ()) -> pl.Expr:

@@ -15,13 +15,14 @@ from hpcgnn import __version__
 from hpcgnn.output_files import ForeignFile, OutputFolder
 from hpcgnn.plan.spec import stable_hash
 from hpcgnn.report.answers import answers
-from hpcgnn.report.collect import RUN_COLUMNS, Section, collect
+from hpcgnn.report.collect import RUN_COLUMNS, collect
 from hpcgnn.report.figures.cache import FigureCache
-from hpcgnn.report.figures.plan import Figure, plan_figures
+from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.report.formats import latex_document, markdown, to_csv, to_latex, to_markdown
+from hpcgnn.report.outline import make_figures, make_tables
+from hpcgnn.report.section import Section
 from hpcgnn.report.significance import model_pairs
-from hpcgnn.report.table import Best, Table
-from hpcgnn.report.tables import make_tables
+from hpcgnn.report.table import Bold, ReportTable
 from hpcgnn.store.contents import Contents, required_plans
 from hpcgnn.store.layout import Store
 
@@ -34,9 +35,9 @@ class Part:
 
     section: Section
     folder: str
-    answers: list[Table]
-    tables: list[Table]
-    figures: list[Figure] = field(default_factory=list)
+    answers: list[ReportTable]
+    tables: list[ReportTable]
+    figures: list[FigureSpec] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)
@@ -108,8 +109,7 @@ def save_report(report: Report, *, figures: bool, force: bool, say: Callable[[st
     if figures:
         cache = FigureCache(report.store, say)
         for part in report.parts:
-            part.figures, notes = plan_figures(part.section, report.store)
-            report.notes += notes
+            part.figures = make_figures(part.section, report.store, report.notes)
             for figure in part.figures:
                 for suffix, content in cache.files(figure).items():
                     save(f"{part.folder}/{figure.name}.{suffix}", content)
@@ -139,11 +139,11 @@ def _folder_name(section: Section) -> str:
 def _page(report: Report, written: dict[str, bytes]) -> str:
     import jinja2
 
-    def image(part: Part, figure: Figure) -> str:
+    def image(part: Part, figure: FigureSpec) -> str:
         return base64.b64encode(written[f"{part.folder}/{figure.name}.png"]).decode()
 
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.tests["best"] = lambda cell: isinstance(cell, Best)
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
     template = environment.from_string((files(__package__) / "page.html").read_text("utf-8"))
     return template.render(report=report, image=image, version=__version__)
 

@@ -10,7 +10,7 @@ import rich.table
 from rich.console import RenderableType
 from rich.text import Text
 
-from hpcgnn.report.table import Best, Table
+from hpcgnn.report.table import Bold, ReportTable
 
 _LATEX_WIDTH, _LATEX_ROWS = 125, 40
 _LATEX_TEXT = str.maketrans(
@@ -28,12 +28,14 @@ _LATEX_TEXT = str.maketrans(
         '"': r"\texttt{\char34}",
         "±": r"$\pm$",
         "−": "$-$",
+        "×": r"$\times$",
+        "†": r"\dag{}",
         "–": r"\textendash{}",
     }
 )
 
 
-def to_terminal(table: Table, width: int) -> Iterator[RenderableType]:
+def to_terminal(table: ReportTable, width: int) -> Iterator[RenderableType]:
     if table.title:
         yield Text(table.title, style="bold")
     for block in table.blocks(width):
@@ -42,14 +44,14 @@ def to_terminal(table: Table, width: int) -> Iterator[RenderableType]:
             is_label = column < block.label_columns
             shown.add_column(Text(name), justify="left" if is_label else "right", overflow="fold")
         for _, row in block.grouped_rows():
-            shown.add_row(*(Text(cell, "bold" if isinstance(cell, Best) else "") for cell in row))
+            shown.add_row(*(Text(cell, "bold" if isinstance(cell, Bold) else "") for cell in row))
         yield shown
     yield Text("".join(f"{note}\n" for note in table.notes), style="dim")
 
 
-def to_markdown(table: Table) -> str:
+def to_markdown(table: ReportTable) -> str:
     def line(cells: list[str]) -> str:
-        shown = (f"**{markdown(c)}**" if isinstance(c, Best) else markdown(c) for c in cells)
+        shown = (f"**{markdown(c)}**" if isinstance(c, Bold) else markdown(c) for c in cells)
         return f"| {' | '.join(shown)} |"
 
     rule = "|" + "---|" * table.label_columns + "--:|" * (len(table.header) - table.label_columns)
@@ -61,7 +63,7 @@ def markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", text)
 
 
-def to_csv(table: Table) -> str:
+def to_csv(table: ReportTable) -> str:
     return inert_in_spreadsheets(table.frame).write_csv()
 
 
@@ -73,7 +75,7 @@ def inert_in_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(pl.when(is_number).then(text).otherwise(inert))
 
 
-def to_latex(table: Table, label: str) -> str:
+def to_latex(table: ReportTable, label: str) -> str:
     """One float for each part that fits a page. It needs booktabs and graphicx."""
     parts = [
         replace(block, rows=block.rows[start : start + _LATEX_ROWS])
@@ -97,9 +99,9 @@ def latex_document(fragments: list[str]) -> str:
     return "\n".join([*preamble, *inputs, r"\end{document}", ""])
 
 
-def _latex_float(table: Table, caption: str) -> str:
+def _latex_float(table: ReportTable, caption: str) -> str:
     def line(cells: list[str]) -> str:
-        shown = (f"\\textbf{{{_latex(c)}}}" if isinstance(c, Best) else _latex(c) for c in cells)
+        shown = (f"\\textbf{{{_latex(c)}}}" if isinstance(c, Bold) else _latex(c) for c in cells)
         return " & ".join(shown) + r" \\"
 
     columns = "l" * table.label_columns + "r" * (len(table.header) - table.label_columns)
@@ -113,7 +115,10 @@ def _latex_float(table: Table, caption: str) -> str:
         r"\toprule",
         line(table.header),
         r"\midrule",
-        *("\\addlinespace\n" * is_new + line(row) for is_new, row in table.grouped_rows()),
+        *(
+            f"\\addlinespace\n{line(row)}" if is_new else line(row)
+            for is_new, row in table.grouped_rows()
+        ),
         r"\bottomrule",
         r"\end{tabular}}",
         f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {notes}}}",

@@ -3,13 +3,14 @@
 import numpy as np
 import polars as pl
 
-from hpcgnn.report.collect import Section
-from hpcgnn.report.summary import leaders, summarise
+from hpcgnn.report.section import Section
+from hpcgnn.report.summary import summarise
+from hpcgnn.report.winners import as_one_model, on_shared_seeds, winners
 
 FEWEST_SEEDS = 3
 LEVEL = 0.05
 MOST_MODELS = 20
-"""Pairs grow with the square of the models, so only the leaders on validation are compared."""
+"""Pairs grow with the square of the models, so more are compared with the best alone."""
 
 
 def overlap(section: Section) -> float:
@@ -46,31 +47,57 @@ def holm(pairs: pl.DataFrame, family: str) -> pl.DataFrame:
     return ordered.with_columns(p_holm=adjusted.over(family)).sort("index").drop("index")
 
 
-def model_pairs(section: Section) -> pl.DataFrame:
-    """Test accuracy of `model` minus that of `other`, for each pair on each dataset."""
-    runs = leaders(section, section.contenders.filter(state="done"), MOST_MODELS)
-    place = pl.col("index").min().over("dataset", "model")
-    side = runs.with_row_index().select("dataset", "seed", "model", "test_accuracy", place)
-    differences = (
-        side.join(side, on=["dataset", "seed"])
-        .filter(pl.col("index") < pl.col("index_right"))
-        .sort("index", "index_right", "seed")
-        .with_columns(
-            other="model_right", difference=pl.col("test_accuracy") - pl.col("test_accuracy_right")
-        )
+def describe_method(section: Section) -> str:
+    test = (
+        "Nadeau and Bengio's corrected t-test, which allows for the overlap of random splits"
+        if overlap(section)
+        else "a paired t-test, and hold for this dataset's own test nodes alone"
     )
-    tested = paired_test(differences, ["dataset", "model", "other"], overlap(section))
+    return (
+        f"Differences are paired by seed. Intervals come from {test}. With fewer than "
+        f"{FEWEST_SEEDS} seeds, or none that differ, nothing is claimed."
+    )
+
+
+def differences(section: Section, runs: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The test score of each `model` of `runs` minus that of each `other`, seed by seed."""
+    left = runs.select("dataset", "seed", "model", difference=section.test)
+    right = others.select("dataset", "seed", other="model", minus=section.test)
+    return left.join(right, on=["dataset", "seed"], maintain_order="left_right").select(
+        "dataset", "seed", "model", "other", pl.col("difference") - pl.col("minus")
+    )
+
+
+def model_pairs(section: Section) -> pl.DataFrame:
+    """The tested difference of each pair of models on each dataset."""
+    done = section.contenders.filter(state="done")
+    is_few = pl.col("model").n_unique().over("dataset") <= MOST_MODELS
+    few, many = done.filter(is_few), done.filter(~is_few)
+    places = {model: place for place, model in enumerate(done["model"].unique(maintain_order=True))}
+    first, second = (
+        pl.col(name).replace_strict(places, default=-1, return_dtype=pl.Int64)
+        for name in ("model", "other")
+    )
+    large = section.contenders.join(many, on="dataset", how="semi", maintain_order="left")
+    best = as_one_model(winners(section, on_shared_seeds(large)))
+    pairs = pl.concat(
+        [
+            differences(section, few, few).filter(first < second),
+            differences(section, best, many).filter(first != second),
+        ]
+    ).sort("dataset", first, second, "seed")
+    tested = paired_test(pairs, ["dataset", "model", "other"], overlap(section))
     return holm(tested, "dataset").drop("seeds_asked")
 
 
 def mean_ranks(section: Section) -> pl.DataFrame:
-    """Each model's mean rank by test accuracy, over the datasets on which every model has one."""
+    """Each model's mean rank by test score, over the datasets on which every model has one."""
     done = section.contenders.filter(state="done")
     models = done["model"].n_unique()
-    on_shared_seeds = done.filter(pl.len().over("dataset", "seed") == models)
-    rank = pl.col("test_accuracy_mean").round(9).rank(descending=True).over("dataset")
+    shared = done.filter(pl.len().over("dataset", "seed") == models)
+    rank = pl.col(f"{section.test}_mean").round(9).rank(descending=True).over("dataset")
     return (
-        summarise(on_shared_seeds, "test_accuracy")
+        summarise(shared, section.test)
         .with_columns(rank=rank)
         .group_by("model", maintain_order=True)
         .agg(mean_rank=pl.col("rank").mean(), datasets=pl.len())

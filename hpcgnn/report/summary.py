@@ -1,56 +1,53 @@
-"""From runs to cells: means over seeds, and the order of a dataset's models on validation."""
+"""From runs to cells: means over seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import polars as pl
 
-from hpcgnn.plan.spec import ENSEMBLE
-from hpcgnn.report.collect import Section
+from hpcgnn.report.section import Section
+from hpcgnn.search.selection import ROUNDING
+from hpcgnn.train.settings import NOISE_KINDS
 
 CELL = ("dataset", "model", "family")
-_IS_ENSEMBLE = pl.col("family").str.ends_with(ENSEMBLE)
 
 
 def summarise(runs: pl.DataFrame, *measures: str, by: Sequence[str] = CELL) -> pl.DataFrame:
-    """`seeds`, `seeds_asked`, and each measure's `_mean` and sample `_std` over finished seeds."""
-    statistics = [
-        statistic.alias(f"{measure}_{name}")
-        for measure in measures
-        for name, statistic in (("mean", pl.col(measure).mean()), ("std", pl.col(measure).std()))
-    ]
+    """`seeds`, `seeds_asked`, and each measure's `_mean` and sample `_std` over finished seeds.
+
+    An objective also gets `_no_better_than_guessing`.
+    """
+    statistics = []
+    for measure in dict.fromkeys(measures):
+        values = pl.col(measure)
+        statistics += [values.mean().name.suffix("_mean"), values.std().name.suffix("_std")]
+        if f"{measure}_baseline" in runs.columns:
+            is_guess = (values - pl.col(f"{measure}_baseline")).mean() <= ROUNDING
+            statistics.append(is_guess.alias(f"{measure}_no_better_than_guessing"))
     return runs.group_by(*by, maintain_order=True).agg(
         pl.col(measures[0]).count().alias("seeds"), pl.len().alias("seeds_asked"), *statistics
     )
 
 
-def by_validation(section: Section, runs: pl.DataFrame | None = None) -> pl.DataFrame:
-    """Each dataset's finished contenders, best first. No test score has a say in the order.
-
-    Splits differ more than models do, so the models are judged on the seeds that all have.
-    A study's choice has the luckiest of many scores, so its ensemble never ranks below it.
-    """
-    done = (section.contenders if runs is None else runs).filter(state="done")
-    is_shared = pl.len().over("dataset", "seed") == pl.col("model").n_unique().over("dataset")
-    score = pl.col(section.objective)
-    of_study = score.max().over("dataset", "cell", "seed")
-    ranked_by = pl.when(_IS_ENSEMBLE).then(of_study).otherwise(score)
-    return (
-        done.with_columns(ranked_by, is_shared=is_shared)
-        .group_by(*CELL, maintain_order=True)
-        .agg(val_score=score.filter("is_shared").mean().fill_null(score.mean()).round(9))
-        .sort("dataset", -pl.col("val_score"), ~_IS_ENSEMBLE, maintain_order=True)
-    )
+class NoiseExperiment(NamedTuple):
+    kind: str
+    name: str
+    """For files."""
+    title: str
+    runs: pl.DataFrame
+    cells: pl.DataFrame
+    """By dataset, model and level."""
 
 
-def leaders(section: Section, runs: pl.DataFrame, count: int) -> pl.DataFrame:
-    """Those of `runs` whose model is among its dataset's first `count` on validation."""
-    top = by_validation(section, runs).group_by("dataset").head(count)
-    return runs.join(top, on=["dataset", "model"], how="semi", maintain_order="left")
-
-
-def pictured(section: Section) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The finished runs of each dataset's best single model, and those of the one-layer GCN."""
-    done = section.contenders.filter(state="done").sort("dataset", "seed")
-    is_one_layer = pl.col("family") == "one-layer"
-    singles = done.filter(~is_one_layer & ~_IS_ENSEMBLE)
-    return leaders(section, singles, 1), leaders(section, done.filter(is_one_layer), 1)
+def noise_experiments(section: Section) -> Iterator[NoiseExperiment]:
+    for kind in NOISE_KINDS:
+        for number, runs in enumerate(section.of_role(kind).partition_by("changes"), start=1):
+            name, words = kind.replace("_", "-"), kind.replace("_", " ")
+            cells = summarise(runs, section.test, by=(*CELL, "level"))
+            yield NoiseExperiment(
+                kind,
+                name if number == 1 else f"{name}-{number}",
+                f"{words} ({changes})" if (changes := runs["changes"][0]) else words,
+                runs,
+                cells.sort("level", maintain_order=True).sort("dataset", maintain_order=True),
+            )

@@ -6,17 +6,21 @@ from typing import Any, Self
 
 import polars as pl
 
+from hpcgnn.report.wording import GUESS_MARK, NO_BETTER_THAN_GUESSING
+
 ABSENT = "–"
+SPREAD = "Mean ± sample standard deviation over seeds; the highest test mean is in bold."
+_GUESS_NOTE = f"{GUESS_MARK} This is {NO_BETTER_THAN_GUESSING}."
 
 Record = dict[str, Any]
 
 
-class Best(str):
+class Bold(str):
     """A cell to show in bold."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Table:
+class ReportTable:
     name: str = ""
     """Of its files."""
     title: str = ""
@@ -27,6 +31,11 @@ class Table:
     notes: list[str] = field(default_factory=list)
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The same, unrounded and in long form, with scores as fractions."""
+
+    def __post_init__(self) -> None:
+        numbers = (cell for row in self.rows for cell in row[self.label_columns :])
+        if _GUESS_NOTE not in self.notes and any(GUESS_MARK in cell for cell in numbers):
+            object.__setattr__(self, "notes", [_GUESS_NOTE, *self.notes])
 
     def grouped_rows(self) -> Iterator[tuple[bool, list[str]]]:
         """Each row with whether it begins a group; a repeated first label is left blank."""
@@ -52,18 +61,34 @@ class Table:
             yield replace(self, header=header, rows=rows)
 
 
-def percent(value: float | None, spread: float | None = None, *, signed: bool = False) -> str:
+def percent(
+    value: float | None,
+    spread: float | None = None,
+    *,
+    signed: bool = False,
+    is_guess: bool = False,
+) -> str:
     if value is None:
         return ABSENT
     text = f"{100 * value:{'+' if signed else ''}z.1f}".replace("-", "−")
-    return text if spread is None else f"{text}±{100 * spread:.1f}"
+    text = text if spread is None else f"{text}±{100 * spread:.1f}"
+    return f"{text}{GUESS_MARK}" if is_guess else text
 
 
-def score(cell: Record, measure: str, best: float | None = None) -> str:
-    """Mean ± standard deviation, in bold if the mean is `best`."""
-    mean = cell[f"{measure}_mean"]
-    text = percent(mean, cell[f"{measure}_std"])
-    return Best(text) if mean is not None and best is not None and mean > best - 1e-9 else text
+def mean_and_spread(cell: Record, measure: str, highest: float | None = None) -> str:
+    """Mean ± standard deviation, in bold if the mean is the `highest`."""
+    mean, is_guess = cell[f"{measure}_mean"], bool(cell.get(f"{measure}_no_better_than_guessing"))
+    text = percent(mean, cell[f"{measure}_std"], is_guess=is_guess)
+    is_highest = mean is not None and highest is not None and mean > highest - 1e-9
+    return Bold(text) if is_highest else text
+
+
+def interval(cell: Record) -> str:
+    return ABSENT if cell["low"] is None else f"{percent(cell['low'])} to {percent(cell['high'])}"
+
+
+def p_value(p: float | None) -> str:
+    return ABSENT if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def seeds(cell: Record) -> str:
@@ -75,8 +100,8 @@ def with_seeds(text: str, cell: Record) -> str:
     return type(text)(f"{text} ({seeds(cell)})")
 
 
-def with_best(cells: pl.DataFrame, measure: str, *over: str) -> pl.DataFrame:
-    return cells.with_columns(best=pl.col(f"{measure}_mean").max().over(*over))
+def with_highest(cells: pl.DataFrame, measure: str, *over: str) -> pl.DataFrame:
+    return cells.with_columns(highest=pl.col(f"{measure}_mean").max().over(*over))
 
 
 def pivot(

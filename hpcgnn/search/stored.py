@@ -1,7 +1,7 @@
-"""Choosing among all the finished runs that a store holds for one dataset."""
+"""Choosing among what a store holds: a study's trials, or all the runs of a dataset."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -9,12 +9,21 @@ import polars as pl
 from hpcgnn.data.info import Dataset
 from hpcgnn.plan.validation import Validation
 from hpcgnn.search.selection import Candidate, choose, comparable_group
+from hpcgnn.store.studies import Trial
 from hpcgnn.train.settings import NOISE_KINDS
 
 COLUMNS = [
     *("run_id", "dataset_fingerprint", "model", "seed"),
     *("settings_json", "val_score", "parameters"),
 ]
+
+
+def best_trial(trials: Sequence[Trial], validation: Validation, tolerance: float = 0) -> Trial:
+    candidates = [
+        Candidate(key=place, validation=validation, val_score=t.score, parameters=t.parameters)
+        for place, t in enumerate(trials)
+    ]
+    return trials[choose(candidates, tolerance=tolerance).key]
 
 
 def best_first(

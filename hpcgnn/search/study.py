@@ -12,7 +12,7 @@ from hpcgnn.plan.spec import RunSpec
 from hpcgnn.search.ensemble import ensemble_id, store_ensemble
 from hpcgnn.search.pruning import Thresholds, prune_epoch, prune_thresholds
 from hpcgnn.search.sampler import first_trials, next_trial
-from hpcgnn.search.selection import Candidate, choose
+from hpcgnn.search.stored import best_trial
 from hpcgnn.store.artifacts import artifact_path
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.layout import Store
@@ -130,16 +130,8 @@ class Study:
         return prune_thresholds(trial, complete, self._choice(complete), self.spec.search)
 
     def _choice(self, complete: list[Trial]) -> Trial | None:
-        validation = self.spec.validation
-        candidates = [
-            Candidate(
-                key=t.number, validation=validation, val_score=t.score, parameters=t.parameters
-            )
-            for t in complete
-        ]
-        if not candidates:
-            return None
-        return self.record.trials[choose(candidates, tolerance=self.spec.search.tolerance).key]
+        spec = self.spec
+        return best_trial(complete, spec.validation, spec.search.tolerance) if complete else None
 
     def _settle_from_store(self, trial: Trial) -> bool:
         curve = f"val_{self._run(trial).settings.objective}_curve"

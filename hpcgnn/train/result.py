@@ -21,6 +21,7 @@ class Summary(NamedTuple):
     val_score: float
     test_score: float
     val_baseline: float
+    test_baseline: float
     epochs_run: int
     train_seconds: float
 
@@ -42,5 +43,6 @@ class Result(Evaluation):
 
     @property
     def summary(self) -> Summary:
-        scores = self.val[self.objective], self.test[self.objective], self.val_baseline
-        return Summary(self.objective, *scores, self.epochs_run, self.train_seconds)
+        scores = self.val[self.objective], self.test[self.objective]
+        baselines = self.val_baseline, self.test_baseline
+        return Summary(self.objective, *scores, *baselines, self.epochs_run, self.train_seconds)

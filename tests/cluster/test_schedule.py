@@ -15,7 +15,7 @@ from hpcgnn.store.failures import Failure
 from hpcgnn.train.result import Summary
 
 GB = 1 << 30
-DONE = Summary("accuracy", 0.5, 0.5, 0.25, 1, 1.0)
+DONE = Summary("accuracy", 0.5, 0.5, 0.25, 0.25, 1, 1.0)
 
 
 def schedule_of(runs, machine, on_event=ignore, **settings):

@@ -58,7 +58,7 @@ def test_the_data_decides_what_is_not_asked_for(add, grid, labels, splits, expec
 
 
 def test_what_is_asked_for_wins(add):
-    add((NODES % 5 == 0).astype(int), BY_TIME)
+    add((NODES % 13 < 2).astype(int), BY_TIME)
     assert protocols(settings={"split": "random"}) == {("random", "average_precision")}
     assert protocols(settings={"objective": "accuracy"}) == {("given", "accuracy")}
     Path("grid.toml").write_text('models = ["gcn"]\nvary.split = ["random", "stratified"]')
@@ -70,7 +70,7 @@ def test_what_is_asked_for_wins(add):
         protocols(settings={"data_defaults": "no"})
 
 
-@pytest.mark.parametrize("labels", [EVEN, (NODES % 5 == 0).astype(int)])
+@pytest.mark.parametrize("labels", [EVEN, RARE])
 def test_test_labels_have_no_say_where_the_split_is_given(add, labels):
     seen = []
     for test_labels in (labels, 0, 1, np.where(RARE, 2, 0)):

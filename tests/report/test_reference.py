@@ -13,12 +13,3 @@ def test_its_tables_are_those_that_its_runs_give():
     assert api.status().damaged == []
     made = api.report(figures=False).folder / "tables.md"
     assert made.read_text() == (REFERENCE / "report" / "tables.md").read_text()
-
-
-def test_an_ensemble_leads_its_study_s_choice_though_that_is_higher_on_validation():
-    frames = api.tables(REFERENCE).frames
-    scores = frames["table1-accuracy"].filter(dataset="cora")
-    best, ensemble = (scores.filter(model=m)["val_accuracy_mean"][0] for m in ("best", "ensemble"))
-    assert best > ensemble
-    leaders = frames["best-models"].filter(dataset="cora")["model"].to_list()
-    assert "ensemble" in leaders and "best" not in leaders

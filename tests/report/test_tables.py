@@ -12,9 +12,9 @@ from scipy import stats
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
-from hpcgnn.report.published import published_numbers
+from hpcgnn.report.papers.published import published_numbers
 from hpcgnn.report.significance import holm
-from hpcgnn.report.table import Best
+from hpcgnn.report.table import Bold
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
 from tests.report.stores import STUDY, cell, fill, made_up, scores, table
@@ -71,7 +71,7 @@ def test_cells_are_means_over_the_finished_seeds_of_their_own_role(partial):
             for part in ("train", "val", "test"):
                 shown = cell(accuracy, dataset, part, column=model)
                 assert shown == spread(scores(specs, dataset, model, part))
-                assert isinstance(shown, Best) == ((part, model) == ("test", "tag"))
+                assert isinstance(shown, Bold) == ((part, model) == ("test", "tag"))
             f1 = scores(specs, dataset, model, "test f1")
             assert cell(metrics, dataset, model, column="macro F1") == spread(f1)
             assert cell(metrics, dataset, model, column="seconds") == f"{1 + np.mean([*f1]):.1f}"
@@ -164,7 +164,11 @@ def test_the_answers_claim_no_more_than_the_seeds_allow(partial):
     _, report = partial
     best = table(report, "best-models")
     assert cell(best, "citeseer", "tag", column="lead significant?").startswith("yes")
-    assert cell(best, "cora", "tag", column="lead significant?") == "too few seeds (needs 3)"
+    # On Cora, one seed still waits for gat, and tag diverged on another.
+    (verdict,) = (row[1:3] for row in best.rows if row[0] == "cora")
+    assert verdict[0].startswith("tag ×2, ") and verdict[1].startswith("no: the splits")
+    fill(PLAIN, seeds=[0, 1], out="two")
+    assert table(api.tables("two"), "best-models").rows[0][2] == "too few seeds (needs 3)"
     (noise,) = report.frames["noise-resistance"].to_dicts()
     assert (noise["most_accurate"], noise["smallest_drop"], noise["level"]) == ("gcn", "gcn", 0.4)
     assert noise["drop"] == pytest.approx(0.04, abs=0.01)

@@ -1,1 +1,1 @@
-"""The figures. `plan` gathers each one's data, and `draw` turns data alone into pictures."""
+"""The figures. A `FigureSpec` holds one's data, and `draw` turns data alone into pictures."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from hpcgnn.report.figures.plan import Figure
+from hpcgnn.registry import MODELS
+from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.store.layout import Store
 
 SUFFIXES = ("png", "pdf")
@@ -24,17 +25,18 @@ class FigureCache:
         self._store, self._say = store, say
         self._folder = store.root / "report" / ".cache"
         self._used: set[str] = set()
-        self._drawing_code = [(files(__package__) / n).read_text() for n in ("draw.py", "style.py")]
+        sources = ("figures/draw.py", "figures/style.py", "papers/draw.py")
+        self._drawing_code = [*MODELS, *((files("hpcgnn.report") / n).read_text() for n in sources)]
 
-    def files(self, figure: Figure) -> dict[str, bytes]:
+    def files(self, figure: FigureSpec) -> dict[str, bytes]:
         """The content of the figure's files, by suffix."""
-        if figure.kind == "tsne":
+        if figure.drawing.endswith(":tsne"):
             laid_out = {
                 name: sample | {"points": self._layout(name, sample["embeddings"])}
                 for name, sample in figure.panels.items()
             }
             figure = replace(figure, panels=laid_out)
-        key = _digest([self._drawing_code, figure.kind, figure.panels, figure.options])
+        key = _digest([self._drawing_code, figure.drawing, figure.panels, figure.labels])
         rendered: dict[str, bytes] = {}
 
         def render(suffix: str) -> bytes:

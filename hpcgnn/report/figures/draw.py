@@ -4,29 +4,26 @@ import io
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+from pkgutil import resolve_name
 
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from hpcgnn.report.figures import plan
-from hpcgnn.report.figures.style import RC, look, model_look, panels, shared_legend, wrap
+from hpcgnn.report.figures.spec import FigureSpec
+from hpcgnn.report.figures.style import RC, Panels, look, model_look, panels, shared_legend, wrap
+from hpcgnn.report.wording import GUESS_MARK
 
-_TEST_ACCURACY = "test accuracy (%)"
 _MOST_CLASSES_IN_A_LEGEND = 16
 
-Panels = dict[str, Any]
 
-
-def render(planned: plan.Figure) -> dict[str, bytes]:
+def render(spec: FigureSpec) -> dict[str, bytes]:
     """The content of the figure's files, by suffix."""
     files = {}
     with matplotlib.rc_context(RC), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = draw(planned)
+        figure = draw(spec)
         for suffix, undated in (("png", {}), ("pdf", {"CreationDate": None})):
             file = io.BytesIO()
             figure.savefig(file, format=suffix, dpi=200, metadata=undated)
@@ -34,18 +31,20 @@ def render(planned: plan.Figure) -> dict[str, bytes]:
     return files
 
 
-def draw(planned: plan.Figure) -> Figure:
+def draw(spec: FigureSpec) -> Figure:
     figure = Figure(layout="constrained")
-    _KINDS[planned.kind](figure, planned.panels, *planned.options)
+    resolve_name(spec.drawing)(figure, spec.panels, *spec.labels)
     return figure
 
 
-def _heat_map(figure: Figure, data: Panels) -> None:
+def heat_map(figure: Figure, data: Panels, score_label: str) -> None:
     models = list(dict.fromkeys(cell["model"] for cells in data.values() for cell in cells))
     grid = np.full((len(data), len(models)), np.nan)
+    marks = {}
     for row, cells in enumerate(data.values()):
         for cell in cells:
-            grid[row, models.index(cell["model"])] = 100 * cell["test_accuracy_mean"]
+            grid[place := (row, models.index(cell["model"]))] = 100 * cell["mean"]
+            marks[place] = GUESS_MARK if cell["no_better_than_guessing"] else ""
     across, down = [wrap(model, 30) for model in models], [wrap(name, 22) for name in data]
     slant = 0.05 * min(max(map(len, models)), 30) if max(map(len, models)) > 9 else 0
     figure.set_size_inches(2.6 + 0.7 * len(models), max(0.5 * len(data), 1.2) + 0.5 + slant)
@@ -53,45 +52,45 @@ def _heat_map(figure: Figure, data: Panels) -> None:
     low, high = math.floor(np.nanmin(grid)), math.floor(np.nanmax(grid)) + 1
     image = axes.imshow(grid, cmap="cividis", vmin=low, vmax=high, aspect="auto")
     axes.set_xticks(
-        range(len(models)), across, rotation=40 * bool(slant), ha="right" if slant else "center"
+        range(len(models)), across, rotation=40 if slant else 0, ha="right" if slant else "center"
     )
     axes.set_yticks(range(len(data)), down)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label=_TEST_ACCURACY, aspect=12)
-    for row, column in np.argwhere(~np.isnan(grid)):
+    figure.colorbar(image, label=score_label, aspect=12)
+    for (row, column), mark in marks.items():
         value = grid[row, column]
         colour = "black" if 2 * value > low + high else "white"
         weight = "bold" if value > np.nanmax(grid[row]) - 1e-7 else "normal"
         axes.text(
-            column, row, f"{value:.1f}", ha="center", va="center", color=colour, weight=weight
+            column, row, f"{value:.1f}{mark}", ha="center", va="center", color=colour, weight=weight
         )
 
 
-def _noise(figure: Figure, data: Panels, axis_label: str) -> None:
+def noise(figure: Figure, data: Panels, axis_label: str, score_label: str) -> None:
     handles = {}
     for axes, cells in panels(figure, data):
         lines = defaultdict(list)
         for cell in cells:
-            point = (cell["level"], cell["test_accuracy_mean"], cell["test_accuracy_std"] or 0)
+            point = (cell["level"], cell["mean"], cell["std"] or 0)
             lines[cell["model"], cell["family"]].append(point)
         for (model, family), points in lines.items():
             level, mean, std = np.array(points).T * [[1], [100], [100]]
             style = model_look(family)
             (handles[model],) = axes.plot(level, mean, markersize=4, linewidth=1.2, **style)
             axes.fill_between(level, mean - std, mean + std, color=style["color"], alpha=0.12, lw=0)
-        axes.set(xlabel=axis_label, ylabel=_TEST_ACCURACY)
+        axes.set(xlabel=axis_label, ylabel=score_label)
         axes.grid(axis="y")
     shared_legend(figure, handles)
 
 
-def _cost(figure: Figure, data: Panels) -> None:
+def cost(figure: Figure, data: Panels, score_label: str) -> None:
     handles = {}
     for axes, cells in panels(figure, data):
         for family in dict.fromkeys(cell["family"] for cell in cells):
             seconds, mean, std = np.array(
                 [
-                    (c["train_seconds_mean"], c["test_accuracy_mean"], c["test_accuracy_std"] or 0)
+                    (c["train_seconds_mean"], c["mean"], c["std"] or 0)
                     for c in cells
                     if c["family"] == family
                 ]
@@ -99,7 +98,7 @@ def _cost(figure: Figure, data: Panels) -> None:
             handles[family], *_ = axes.errorbar(
                 seconds, 100 * mean, 100 * std, ls="", elinewidth=0.8, **model_look(family)
             )
-        axes.set(xscale="log", xlabel="training seconds", ylabel=_TEST_ACCURACY)
+        axes.set(xscale="log", xlabel="training seconds", ylabel=score_label)
         low, high = axes.get_xlim()
         steps = (1, 2, 5) if high < 200 * low else (1,)
         axes.xaxis.set_major_locator(MaxNLocator(4) if high < 6 * low else LogLocator(subs=steps))
@@ -109,24 +108,7 @@ def _cost(figure: Figure, data: Panels) -> None:
     shared_legend(figure, handles)
 
 
-def _curves(figure: Figure, data: Panels, measure: str) -> None:
-    styles = {"train": ("#555555", ":"), "val": ("#332288", "--"), "test": ("#999933", "-")}
-    unit, label = (100, "accuracy (%)") if measure == "accuracy" else (1, measure)
-    handles = {}
-    for axes, parts in panels(figure, data):
-        for part, seeds in parts.items():
-            colour, dashes = styles[part]
-            epochs, mean = np.arange(seeds.shape[1]) + 1, unit * seeds.mean(axis=0)
-            (handles[part],) = axes.plot(epochs, mean, color=colour, ls=dashes, linewidth=1.3)
-            if len(seeds) > 1:
-                std = unit * seeds.std(axis=0, ddof=1)
-                axes.fill_between(epochs, mean - std, mean + std, color=colour, alpha=0.15, lw=0)
-        axes.set(xlabel="epoch", ylabel=label)
-        axes.grid(axis="y")
-    shared_legend(figure, handles)
-
-
-def _tsne(figure: Figure, data: Panels) -> None:
+def tsne(figure: Figure, data: Panels) -> None:
     titled = {f"{name}: {s['model']}, seed {s['seed']}": s for name, s in data.items()}
     for axes, sample in panels(figure, titled, height=3.5):
         handles = {}
@@ -152,27 +134,3 @@ def _tsne(figure: Figure, data: Panels) -> None:
             handletextpad=0.1,
             columnspacing=0.6,
         )
-
-
-def _test_sample(figure: Figure, data: Panels) -> None:
-    figure.set_size_inches(6, 0.9 + 0.45 * len(data))
-    axes, rows = figure.add_subplot(), range(len(data))
-    hits, accuracies = zip(*data.values(), strict=True)
-    colour = model_look("one-layer")["color"]
-    axes.barh(rows, [100 * np.mean(each) for each in hits], height=0.6, color=colour)
-    axes.plot(np.multiply(100, accuracies), rows, "D", color="black", markersize=5, clip_on=False)
-    for row, each in enumerate(hits):
-        axes.text(1.5, row, f"{sum(each)} of {len(each)}", va="center")
-    axes.set_yticks(rows, [wrap(name, 22) for name in data])
-    axes.set(xlim=(0, 100), xlabel="accuracy (%)")
-    axes.invert_yaxis()
-
-
-_KINDS: dict[str, Callable[..., None]] = {
-    "heat_map": _heat_map,
-    "noise": _noise,
-    "cost": _cost,
-    "curves": _curves,
-    "tsne": _tsne,
-    "test_sample": _test_sample,
-}

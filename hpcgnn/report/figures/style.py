@@ -9,6 +9,11 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
+from hpcgnn.registry import MODELS
+
+Panels = dict[str, Any]
+
 RC: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9.5,
@@ -27,7 +32,7 @@ _COLOURS = (
     *("#000000", "#999933", "#332288", "#882255"),
 )
 _MARKERS = "os^DvPX<*h>"
-_MODELS = ("tag", "sage", "gcn", "gat", "gen", "cheb", "mlp", "one-layer", "best", "ensemble")
+_MODELS = (*MODELS, ACROSS_MODELS, ENSEMBLE)
 
 PANEL_WIDTH = 3.3
 
@@ -48,7 +53,7 @@ def wrap(text: str, width: int = 36) -> str:
     return textwrap.fill(text, width)
 
 
-def panels(figure: Figure, data: dict[str, Any], height: float = 2.6) -> Iterator[tuple[Axes, Any]]:
+def panels(figure: Figure, data: Panels, height: float = 2.6) -> Iterator[tuple[Axes, Any]]:
     """A titled panel for each dataset, with its data."""
     columns = 2 if len(data) == 4 else min(len(data), 3)
     rows = math.ceil(len(data) / columns)

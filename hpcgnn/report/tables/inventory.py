@@ -1,83 +1,54 @@
-"""What went in and what is not there: the datasets, the searches' choices and the gaps."""
+"""What the searches chose, and what is not there."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from hpcgnn.report.collect import FRUITLESS, Section
-from hpcgnn.report.published import OTHER_SIZES, published, source
-from hpcgnn.report.table import ABSENT, Table, percent
+from hpcgnn.plan.spec import ENSEMBLE
+from hpcgnn.report.collect import FRUITLESS
+from hpcgnn.report.section import Section
+from hpcgnn.report.table import Record, ReportTable, percent
+from hpcgnn.report.wording import is_no_better_than_guessing
 from hpcgnn.store.contents import Contents
 from hpcgnn.train.settings import describe_settings
 
-_COUNTS = ("nodes", "edges", "features", "classes")
 
-
-def datasets(section: Section) -> Iterator[Table]:
-    theirs = {
-        (row[0], row[2]): int(row[3]) for row in published(section, "one-layer", 2).iter_rows()
-    }
-    cells = pl.DataFrame(
-        [
-            {"dataset": name, "origin": dataset.origin, "fingerprint": dataset.fingerprint}
-            | {count: getattr(dataset.size, count) for count in _COUNTS}
-            | {f"published_{count}": theirs.get((name, count)) for count in _COUNTS[:2] if theirs}
-            for name, dataset in section.datasets.items()
-        ],
-        infer_schema_length=None,
-    )
-    shown = cells.drop("fingerprint")
-    yield Table(
-        name="one-layer-table2-datasets",
-        title="One-layer GCN, Table 2. " * bool(theirs) + "The datasets",
-        header=[name.replace("_", " ") for name in shown.columns],
-        rows=[
-            [name, origin, *(ABSENT if count is None else f"{count:,}" for count in counts)]
-            for name, origin, *counts in shown.iter_rows()
-        ],
-        label_columns=2,
-        notes=["An undirected edge counts twice."]
-        + [source("one-layer"), OTHER_SIZES] * bool(theirs),
-        frame=cells,
-    )
-
-
-def choices(section: Section, contents: Contents) -> Iterator[Table]:
-    trials = {
-        (trial.run_id, f"{conclusion.budget} trials"): trial
-        for study in contents.studies.values()
-        for conclusion in study.conclusions
-        for trial in study.trials
-        if trial.run_id == conclusion.choice
-    }
-    chosen = pl.DataFrame(
-        [(*key, trial.model, describe_settings(trial.settings)) for key, trial in trials.items()],
-        schema=dict.fromkeys(["run_id", "budget", "encoder", "settings"], pl.String),
-        orient="row",
-    )
-    cells = (
-        section.asked.with_columns(budget=pl.col("cell").str.extract(r"^\d+ trials", 0))
-        .join(chosen, on=["run_id", "budget"], maintain_order="left")
-        .select(
-            *("dataset", "model", "seed", "encoder", "settings"),
-            *("parameters", "val_accuracy", "test_accuracy", "run_id"),
+def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
+    chosen = section.asked.filter(pl.col("study").is_not_null(), pl.col("run_model") != ENSEMBLE)
+    settings = [
+        next(
+            describe_settings(t.settings) for t in contents.studies[study].trials if t.run_id == key
         )
-    )
-    yield Table(
+        for study, key in chosen["study", "run_id"].rows()
+    ]
+    cells = chosen.with_columns(encoder="run_model", settings=pl.Series(settings, dtype=pl.String))
+
+    def show(cell: Record, measure: str) -> str:
+        is_guess = is_no_better_than_guessing(cell[measure], cell[f"{measure}_baseline"])
+        return percent(cell[measure], is_guess=is_guess)
+
+    yield ReportTable(
         name="search-choices",
-        title="What each search chose, on validation nodes alone",
+        title=f"What each search chose, by validation {section.metric} alone",
         header=["dataset", "search", "seed", "choice", "parameters", "val", "test"],
         rows=[
-            [dataset, model, str(seed), f"{encoder} {settings}", f"{size:,}", *map(percent, scores)]
-            for dataset, model, seed, encoder, settings, size, *scores, _ in cells.iter_rows()
+            [
+                *(cell["dataset"], cell["model"], str(cell["seed"])),
+                *(f"{cell['encoder']} {cell['settings']}", f"{cell['parameters']:,}"),
+                *(show(cell, section.val), show(cell, section.test)),
+            ]
+            for cell in cells.iter_rows(named=True)
         ],
         label_columns=4,
         notes=["Each seed is a study of its own. Having chosen, a validation score is optimistic."],
-        frame=cells,
+        frame=cells.select(
+            *("dataset", "model", "seed", "encoder", "settings"),
+            *("parameters", section.val, section.test, "run_id"),
+        ),
     )
 
 
-def gaps(section: Section, contents: Contents) -> Iterator[Table]:
+def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
     causes = {run_id: failure.cause for run_id, failure in contents.failures.items()}
     unfound = pl.when(state="failed").then(pl.lit(FRUITLESS)).otherwise(pl.lit(""))
     cells = (
@@ -90,7 +61,7 @@ def gaps(section: Section, contents: Contents) -> Iterator[Table]:
     grouped = cells.group_by("dataset", "experiment", "state", "cause", maintain_order=True).agg(
         pl.col("model").unique(maintain_order=True), pl.col("seed").unique().sort(), pl.len()
     )
-    yield Table(
+    yield ReportTable(
         name="gaps",
         title="What was asked for and is not in the tables",
         header=["dataset", "experiment", "models", "seeds", "state", "runs"],

@@ -7,12 +7,15 @@ import polars as pl
 
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.info import Dataset
-from hpcgnn.report.collect import Section
+from hpcgnn.report.section import Section
+from hpcgnn.train.settings import NOISE_KINDS
 
 PAPERS = {
     "gnn-mlp": "Sejan et al., Mathematics, 2026, doi:10.3390/math14040680",
     "one-layer": "Sejan et al., Mathematics, 2023, doi:10.3390/math11173680",
 }
+
+IS_ONE_LAYER = pl.col("family") == "one-layer"
 
 SCORED_TRAINING_NODES = (
     "The published scores of this table lie far above the same paper's Table 1 (90 against 75 on "
@@ -38,10 +41,11 @@ def published_numbers() -> pl.DataFrame:
 
 def published(section: Section, paper: str, *tables: int) -> pl.DataFrame:
     """Those tables' numbers for the section's real datasets, under the names that it shows."""
+    poses_their_problem = not section.settings.keys() & {"split", *NOISE_KINDS}
     real = {
         dataset.name: label
         for label, dataset in section.datasets.items()
-        if section.is_clean and _is_real(dataset)
+        if poses_their_problem and _is_real(dataset)
     }
     return (
         published_numbers()

@@ -4,20 +4,31 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from hpcgnn.report.collect import Section
-from hpcgnn.report.published import (
+from hpcgnn.report.papers.published import (
     FEWER_LABELS,
     INCONSISTENT,
+    IS_ONE_LAYER,
     PAPERS,
     UNDEFINED_SPREAD,
     published,
     source,
 )
-from hpcgnn.report.summary import leaders, summarise
-from hpcgnn.report.table import Record, Table, percent, pivot, score, seeds, with_best, with_seeds
+from hpcgnn.report.section import Section
+from hpcgnn.report.summary import summarise
+from hpcgnn.report.table import (
+    Record,
+    ReportTable,
+    mean_and_spread,
+    percent,
+    pivot,
+    seeds,
+    with_highest,
+    with_seeds,
+)
+from hpcgnn.report.winners import as_one_model, on_shared_seeds, winners
 
 
-def measured_and_published(section: Section) -> Iterator[Table]:
+def measured_and_published(section: Section) -> Iterator[ReportTable]:
     theirs = pl.concat(
         [
             published(section, "gnn-mlp", 1),
@@ -34,13 +45,18 @@ def measured_and_published(section: Section) -> Iterator[Table]:
         )
         .with_columns(difference=pl.col("test_accuracy_mean") - pl.col("published"))
     )
-    yield Table(
+    yield ReportTable(
         name="measured-and-published",
         title="Test accuracy as measured and as published, in percent",
         header=["dataset", "model", "measured", "seeds", "published", "difference"],
         rows=[
             [
-                *(cell["dataset"], cell["model"], score(cell, "test_accuracy"), seeds(cell)),
+                *(
+                    cell["dataset"],
+                    cell["model"],
+                    mean_and_spread(cell, "test_accuracy"),
+                    seeds(cell),
+                ),
                 *(_as_published(cell["published"]), percent(cell["difference"], signed=True)),
             ]
             for cell in cells.iter_rows(named=True)
@@ -56,16 +72,19 @@ def measured_and_published(section: Section) -> Iterator[Table]:
     )
 
 
-def earlier_methods(section: Section) -> Iterator[Table]:
-    is_one_layer = pl.col("family") == "one-layer"
-    best = leaders(section, section.contenders.filter(~is_one_layer), 1)
-    one_layer = leaders(section, section.contenders.filter(is_one_layer), 1)
+def earlier_methods(section: Section) -> Iterator[ReportTable]:
+    best, one_layer = (
+        as_one_model(winners(section, on_shared_seeds(section.contenders.filter(kind))))
+        for kind in (~IS_ONE_LAYER, IS_ONE_LAYER)
+    )
     yield _beside(section, best, "gnn-mlp", 4, "best on validation")
     yield _beside(section, one_layer, "one-layer", 3, "one-layer")
     yield _beside(section, one_layer, "one-layer", 4, "one-layer")
 
 
-def _beside(section: Section, runs: pl.DataFrame, paper: str, number: int, ours: str) -> Table:
+def _beside(
+    section: Section, runs: pl.DataFrame, paper: str, number: int, ours: str
+) -> ReportTable:
     theirs = published(section, paper, number).select(
         "dataset",
         "method",
@@ -81,22 +100,22 @@ def _beside(section: Section, runs: pl.DataFrame, paper: str, number: int, ours:
     cells = pl.concat([theirs, measured], how="diagonal")
 
     def show(cell: Record) -> str:
-        text = score(cell, "test_accuracy", cell["best"])
+        text = mean_and_spread(cell, "test_accuracy", cell["highest"])
         if cell["origin"] == "measured":
             return with_seeds(text, cell)
         return type(text)(_as_published(cell["test_accuracy_mean"]))
 
     datasets, rows = pivot(
-        with_best(cells, "test_accuracy", "dataset"), ["origin", "method"], "dataset", show
+        with_highest(cells, "test_accuracy", "dataset"), ["origin", "method"], "dataset", show
     )
     notes = [source(paper), FEWER_LABELS, UNDEFINED_SPREAD, "The number of seeds is in brackets."]
     name, title = f"table{number}-earlier-methods", f"Table {number}. Test accuracy"
     if paper == "one-layer":
         name, title = f"one-layer-{name}", f"One-layer GCN, {title} of the one-layer GCN"
     else:
-        chosen = ", ".join(measured.select(pl.format("{} on {}", "model", "dataset")).to_series())
-        notes += [INCONSISTENT, f"Best on validation: {chosen}."]
-    return Table(
+        chosen = "; ".join(measured.select(pl.format("{} on {}", "model", "dataset")).to_series())
+        notes += [INCONSISTENT, f"Best on each split's own validation nodes: {chosen}."]
+    return ReportTable(
         name=name,
         title=f"{title} beside earlier methods, in percent",
         header=["", "method", *datasets],

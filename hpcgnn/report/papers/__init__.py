@@ -1,0 +1,1 @@
+"""The two papers' own tables and figures, and their published numbers."""
