@@ -76,7 +76,7 @@ class DataDefaults:
         if split is None:
             counts = np.bincount(known := labels[is_known])
             fewest = _FEWEST_IF_STRATIFIED if kind == "stratified" else _FEWEST_IF_RANDOM
-            can_rank = (counts >= fewest).sum() > 1
+            can_rank = int((counts >= fewest).sum()) > 1
         else:
             is_val, is_train = (is_known & (splits[split] == part) for part in (VAL, TRAIN))
             counts = np.bincount(known := labels[is_val | is_train])
