@@ -11,20 +11,22 @@ import torch
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
-from hpcgnn.plan.request import Pruned, RunRequest, Suspended
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.schema import read_summary, write_run
 from hpcgnn.train.faults import is_out_of_memory, poisons_process
-from hpcgnn.train.loop import fit
+from hpcgnn.train.loop import Epochs, fit
 from hpcgnn.train.plug_ins import described
-from hpcgnn.train.result import Diverged, Summary
-from hpcgnn.train.trainer import Trainer
+from hpcgnn.train.result import Diverged, Pruned, Summary, Suspended
 
 OnEpoch = Callable[[int], bool | None]
 """Takes the epochs done. If it returns True, the run saves its state and stops."""
+
+_LARGEST_MODEL_OF_A_TRIAL = 32 << 20
+"""In bytes. A larger one is trained again by whatever needs more than its probabilities."""
 
 _load_once = cache(DataCache.load)
 
@@ -87,7 +89,7 @@ def _train(
     if spec.plug_in:
         spec.plug_in.check_unchanged()
 
-    def should_suspend(trainer: Trainer) -> bool:
+    def should_suspend(trainer: Epochs) -> bool:
         nonlocal last_save
         if on_epoch(trainer.epoch):
             write_artifact(store, spec.run_id, "state", trainer.checkpoint())
@@ -116,7 +118,9 @@ def _train(
         return result.summary
     try:
         for kind, arrays in result.artifacts.items():
-            write_artifact(store, spec.run_id, kind, arrays)
+            size = sum(array.nbytes for array in arrays.values())
+            if not (request.trial and kind == "model" and size > _LARGEST_MODEL_OF_A_TRIAL):
+                write_artifact(store, spec.run_id, kind, arrays)
     finally:
         if spec.rerun is None:
             write_run(store, spec, result)

@@ -6,7 +6,7 @@ A new model is a file in `nn/` or `learners/`, and a record here.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 
@@ -25,6 +25,9 @@ NETWORK = frozenset({"lr", "weight_decay", "input_dropout", "feature_scaling", "
 HEAD = frozenset({"head", "head_hidden", "head_dropout"})
 STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip"}
 ENCODER = STACK | HEAD
+
+SPARSE_PENALTY = 7
+"""A sparse product's multiply-add takes about as long as this many of a dense one."""
 
 
 class LayerCost(NamedTuple):
@@ -45,9 +48,24 @@ class LayerCost(NamedTuple):
     """Whether it takes dense features and puts a message on every edge, as PyG's layers do."""
 
 
-class TreeCost(NamedTuple):
+@dataclass(frozen=True)
+class TreeCost:
+    """The size of the trees, and of the table that they are grown on."""
+
     leaves: int
     hops: int
+
+    OWN: ClassVar[int] = 256
+    """The most features that the table has as they are."""
+    SPREAD: ClassVar[int] = 64
+    """The most features that it aggregates over neighbours."""
+    BINS: ClassVar[int] = 127
+    """The steps in which a tree sees each column."""
+
+    def columns(self, features: int) -> int:
+        """At most."""
+        own, spread = min(features, self.OWN), min(features, self.SPREAD)
+        return own + spread // 2 + (self.hops + 1) * (spread + 2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,6 +192,16 @@ _RECORDS = [
         loss="sigmoid",
         defaults=lambda _: {"epochs": 200, "lr": 0.01, "feature_scaling": "max"},
         has_test_curves=True,
+    ),
+    Model(
+        name="trees",
+        settings=frozenset(
+            {"hops", "leaves", "leaf_size", "shrinkage", "feature_fraction", "random_splits"}
+        ),
+        learner="hpcgnn.learners.trees:Trees",
+        cost=lambda s: TreeCost(s.leaves, s.hops),
+        defaults=lambda _: {"patience": 100},
+        sees_edges=lambda values: values.get("hops") != 0,
     ),
 ]
 

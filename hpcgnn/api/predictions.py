@@ -1,6 +1,7 @@
 """Predicting every node's class with the best that a store holds for a dataset."""
 
 import json
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -11,18 +12,23 @@ from hpcgnn.api.datasets import fetch_datasets
 from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import UNLABELLED
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
-from hpcgnn.plan.request import Artifact, RunRequest
-from hpcgnn.plan.spec import Rerun
-from hpcgnn.predict.choice import Choice, choose
+from hpcgnn.learners.calibrated import Calibrated
+from hpcgnn.learners.ensemble import Ensemble
+from hpcgnn.predict.choice import Choice, FinishedRun
 from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
-from hpcgnn.predict.outputs import Arrays, Outputs, rerun
+from hpcgnn.predict.models import ModelSource
+from hpcgnn.predict.summary import describe_evaluation, summarise
 from hpcgnn.registry import settings_in_use
 from hpcgnn.store.layout import Store
+from hpcgnn.store.models import StoredModel
 from hpcgnn.store.run_environment import RunEnvironment
+from hpcgnn.task.calibration import Calibration, fixed_thresholds
+from hpcgnn.task.evaluation import Evaluation, evaluate
 from hpcgnn.task.splits import FOLDS, fold_split
-from hpcgnn.task.task import make_task
+from hpcgnn.task.task import Rerun, make_task
 from hpcgnn.train.settings import science
 
 _MEMBERS_OF_A_FOLD = 3
@@ -38,52 +44,90 @@ class Predictor:
         out: Path | str = "results",
         seed: int | None = None,
         refit: bool = False,
+        threshold: float | None = None,
         on_event: OnEvent = ignore,
     ) -> None:
-        """With `refit`, the chosen models are trained again on all labels."""
+        """With `refit`, the chosen models are trained again on all labels.
+
+        A `threshold` is the probability from which the rare class is predicted.
+        """
         self._data, store, self._on_event = DataCache.default(), Store.at(out), on_event
         self._dataset = self._data.find(dataset)
-        self.choice: Choice = choose(store, self._dataset, seed)
+        self.choice = Choice.find(store, self._data, self._dataset, seed)
         if not self._data.holds(self._dataset):
             fetch_datasets([dataset], on_event=on_event)
-        self._graph, self._best = self._data.load(self._dataset), self.choice.members[0]
-        self._labels: Rerun = "all" if refit else "split"
-        self._outputs = Outputs(RunEnvironment(store, self._data), on_event)
+        self._graph, self._run = self._data.load(self._dataset), self.choice.members[0].run
+        self._task = make_task(self._graph, self._run.settings, self._run.seed)
+        self._refit = refit
+        self._thresholds = None if threshold is None else fixed_thresholds(self._task, threshold)
+        self._source = ModelSource(RunEnvironment(store, self._data), on_event)
 
-    def predictions(self, *, embeddings: bool = False) -> pl.DataFrame:
-        """A row for each node. Embeddings are those of the best single model."""
-        vectors = self._of_best("node_embeddings")["embeddings"] if embeddings else None
-        probabilities = self._outputs.probabilities(self.choice.members, self._labels)
-        rerun = None if self._labels == "split" else self._labels
-        task = make_task(self._graph, self._best.run.settings, self._best.run.seed, rerun)
-        parts = ["unused", "unlabelled", *task.split._fields]
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        """The scores of the very models that predict, or with `refit` of those that they repeat."""
+        probabilities = Ensemble.of(self._task, self._validated).probabilities
+        test = self._task.test_of(self._graph)
+        return evaluate(self._task, test, probabilities, self._calibration)
+
+    def summary(self) -> str:
+        """What predicts, how well, and from which probability it predicts a rare class."""
+        return summarise(
+            self.choice,
+            self.evaluation,
+            self._calibration,
+            self._graph.class_names,
+            trained_again=sum(model.run.rerun is not None for model in self._validated),
+            is_refitted=self._refit,
+        )
+
+    def model(self) -> Calibrated:
+        """All that predicts as one fitted model, which can be saved or given another graph."""
+        return self._fitted(with_weights=True)
+
+    def predictions(self, *, probabilities: bool = False, embeddings: bool = False) -> pl.DataFrame:
+        """A row for each node. Embeddings are those of the best single network."""
+        fitted = self._fitted(with_weights=False)
+        split = fold_split(self._graph, self._run.seed, None) if self._refit else self._task.split
         codes = (self._graph.labels == UNLABELLED).astype(int)
-        for code, nodes in enumerate(task.split, start=2):
+        for code, nodes in enumerate(split, start=2):
             codes[nodes] = code
-        frame = self._verdicts(probabilities).with_columns(split=pl.Series(parts).gather(codes))
-        if vectors is None:
-            return frame
-        names = [f"embedding_{channel}" for channel in range(vectors.shape[1])]
-        return frame.hstack(pl.DataFrame(vectors, schema=names, orient="row"))
+        frame = self._verdicts(fitted.probabilities, fitted.predictions).with_columns(
+            split=pl.Series(["unused", "unlabelled", *split._fields]).gather(codes)
+        )
+        if probabilities:
+            frame = frame.hstack(_columns("p", self._graph.class_names, fitted.probabilities))
+        if embeddings:
+            single = self._single(self.choice.network or self.choice.members[0])
+            vectors = single.loaded.embeddings(self._graph)
+            frame = frame.hstack(_columns("embedding", range(vectors.shape[1]), vectors))
+        return frame
 
     def disputed_labels(self) -> pl.DataFrame:
         """The given labels that out-of-fold predictions dispute, the surest case first."""
         labels, members = self._graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
-        keep: frozenset[Artifact] = frozenset(["probabilities"])
-        self._outputs.secure([RunRequest(rerun(m, f), keep) for f in range(FOLDS) for m in members])
         probabilities = np.zeros((len(labels), len(self._classes)))
         for fold in range(FOLDS):
-            held_out = fold_split(self._graph, self._best.run.seed, fold).test
-            probabilities[held_out] = self._outputs.probabilities(members, fold)[held_out]
+            held_out = fold_split(self._graph, self._run.seed, fold).test
+            models = self._source.obtain(members, fold)
+            probabilities[held_out] = Ensemble(models).probabilities[held_out]
         nodes = disputed_nodes(labels, probabilities)
-        return self._verdicts(probabilities)[nodes].with_columns(
+        return self._verdicts(probabilities, probabilities.argmax(axis=1))[nodes].with_columns(
             label=self._classes.gather(labels[nodes]),
             label_probability=pl.Series(probabilities[nodes, labels[nodes]], dtype=pl.Float32),
         )
 
-    def weights(self) -> Arrays:
-        """The best single model's, under the names and in the shapes of PyG's layers."""
-        return self._of_best("weights")
+    @property
+    def network(self) -> FinishedRun:
+        """The run whose weights are exported."""
+        if self.choice.network is None:
+            raise HpcgnnError(
+                f"The store holds no neural network for {self._dataset.name}, and so no weights."
+            )
+        return self.choice.network
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The best single network's, under the names and in the shapes of PyG's layers."""
+        return self._single(self.network).state()["weights"]
 
     def save(self, table: pl.DataFrame, to: Path | str, *, force: bool = False) -> None:
         """Write predictions or disputed labels as CSV, TSV or Parquet.
@@ -99,7 +143,7 @@ class Predictor:
 
     def save_weights(self, to: Path | str, *, force: bool = False) -> None:
         """As a safetensors file, whose metadata names the model, its settings and the classes."""
-        run = self._best.run
+        run = self.network.run
         metadata = {
             "model": run.model,
             "settings": json.dumps(science(settings_in_use(run.model, run.settings))),
@@ -111,19 +155,53 @@ class Predictor:
     def _classes(self) -> pl.Series:
         return pl.Series(self._graph.class_names)
 
-    def _verdicts(self, probabilities: np.ndarray) -> pl.DataFrame:
+    @cached_property
+    def _validated(self) -> list[StoredModel]:
+        return self._source.obtain(self.choice.members, "split")
+
+    @cached_property
+    def _calibration(self) -> Calibration:
+        return self._calibrate(self._validated)
+
+    def _calibrate(self, models: list[StoredModel]) -> Calibration:
+        is_weighted = any(model.run.settings.class_weights != "none" for model in models)
+        probabilities = Ensemble.of(self._task, models).probabilities
+        return Calibration.fit(
+            self._task, probabilities, is_weighted=is_weighted, thresholds=self._thresholds
+        )
+
+    def _fitted(self, *, with_weights: bool) -> Calibrated:
+        """Refitted models have no validation nodes, so they borrow the calibration."""
+        members, obtain = self.choice.members, self._source.obtain
+        validated = obtain(members, "split", with_weights=with_weights and not self._refit)
+        refitted = obtain(members, "all", with_weights=with_weights) if self._refit else []
+        return Calibrated(Ensemble.of(self._task, validated, refitted), self._calibrate(validated))
+
+    def _single(self, finished: FinishedRun) -> StoredModel:
+        labels: Rerun = "all" if self._refit else "split"
+        (model,) = self._source.obtain([finished], labels, with_weights=True)
+        if model.run.rerun == "split":
+            task = make_task(self._graph, model.run.settings, model.run.seed)
+            own = describe_evaluation(
+                evaluate(task, task.test_of(self._graph), model.probabilities)
+            )
+            self._on_event(Notice(f"{model.run} was trained again for its weights ({own})."))
+        return model
+
+    def _verdicts(self, probabilities: np.ndarray, predictions: np.ndarray) -> pl.DataFrame:
+        of_predicted = probabilities[np.arange(len(predictions)), predictions]
         return pl.DataFrame(
             {
                 "id": self._data.node_ids(self._dataset),
-                "prediction": self._classes.gather(probabilities.argmax(axis=1)),
-                "probability": probabilities.max(axis=1).astype(np.float32),
+                "prediction": self._classes.gather(predictions),
+                "probability": of_predicted.astype(np.float32),
             }
         )
 
-    def _of_best(self, kind: Artifact) -> Arrays:
-        run = rerun(self._best, self._labels)
-        self._outputs.secure([RunRequest(run, frozenset(["probabilities", "weights", kind]))])
-        return self._outputs.read(run, kind)
+
+def _columns(prefix: str, names: Iterable[object], values: np.ndarray) -> pl.DataFrame:
+    schema = [f"{prefix}_{name}" for name in names]
+    return pl.DataFrame(values.astype(np.float32), schema=schema, orient="row")
 
 
 def predict(
@@ -132,14 +210,16 @@ def predict(
     to: Path | str | None = None,
     out: Path | str = "results",
     refit: bool = False,
+    probabilities: bool = False,
+    threshold: float | None = None,
     embeddings: bool = False,
     force: bool = False,
 ) -> pl.DataFrame:
     """Each node's `id`, `prediction`, `probability` and `split`. `Predictor` offers the rest."""
     if to is not None:
         check_target(user_path(to), TABLE_SUFFIXES, force=force)
-    predictor = Predictor(dataset, out=out, refit=refit)
-    predictions = predictor.predictions(embeddings=embeddings)
+    predictor = Predictor(dataset, out=out, refit=refit, threshold=threshold)
+    predictions = predictor.predictions(probabilities=probabilities, embeddings=embeddings)
     if to is not None:
         predictor.save(predictions, to, force=force)
     return predictions

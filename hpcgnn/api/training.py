@@ -16,7 +16,7 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.expand import Overrides, Sweep, expand
 from hpcgnn.plan.grid import Grid, load_grid
-from hpcgnn.plan.request import Artifact, RunRequest
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
@@ -28,6 +28,7 @@ from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import write_plan
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.runs import read_runs, upgrade_runs
+from hpcgnn.train.result import Artifact
 
 
 @dataclass(frozen=True, kw_only=True)

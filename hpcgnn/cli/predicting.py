@@ -20,15 +20,22 @@ def predict(
     refit: Annotated[
         bool, typer.Option("--refit", help="Train the choice again on all labels.")
     ] = False,
+    probabilities: Annotated[
+        bool, typer.Option("--probabilities", help="Add a column p_CLASS for each class.")
+    ] = False,
+    threshold: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="Predict the rare class from this probability on."),
+    ] = None,
     embeddings: Annotated[
-        bool, typer.Option("--embeddings", help="Add the best single model's embeddings.")
+        bool, typer.Option("--embeddings", help="Add the best single network's embeddings.")
     ] = False,
     disputed: Annotated[
         Path | None, typer.Option(metavar="FILE", help="List the given labels that look wrong.")
     ] = None,
     weights: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.safetensors", help="Export the best single model's weights."),
+        typer.Option(metavar="FILE.safetensors", help="Export the best single network's weights."),
     ] = None,
     force: Force = False,
 ) -> None:
@@ -47,13 +54,17 @@ def predict(
     if disputed and user_path(disputed).resolve() == user_path(to).resolve():
         raise HpcgnnError("--to and --disputed name the same file.")
     with showing_progress(announce_runs=False) as display:
-        predictor = api.Predictor(dataset, out=out, seed=seed, refit=refit, on_event=display)
-        display.say(f"Predicting with {predictor.choice}{', refitted on all labels' * refit}.")
-        predictor.save(predictions := predictor.predictions(embeddings=embeddings), to, force=force)
+        predictor = api.Predictor(
+            dataset, out=out, seed=seed, refit=refit, threshold=threshold, on_event=display
+        )
+        exported = predictor.network.run if weights else None
+        display.say(predictor.summary())
+        predictions = predictor.predictions(probabilities=probabilities, embeddings=embeddings)
+        predictor.save(predictions, to, force=force)
         written = [f"{len(predictions):,} predictions are in {to}"]
         if weights:
             predictor.save_weights(weights, force=force)
-            written.append(f"The weights of {predictor.choice.members[0].run} are in {weights}")
+            written.append(f"The weights of {exported} are in {weights}")
         if disputed:
             predictor.save(labels := predictor.disputed_labels(), disputed, force=force)
             written.append(f"{len(labels):,} disputed labels are in {disputed}")

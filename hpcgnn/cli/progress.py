@@ -12,9 +12,9 @@ from rich.table import Table
 from rich.text import Text
 
 from hpcgnn.cluster.events import Downloading, Ended, Event, Notice, Progress
-from hpcgnn.plan.request import Pruned, Suspended
 from hpcgnn.report.wording import describe_scores
 from hpcgnn.store.failures import Failure
+from hpcgnn.train.result import Pruned, Suspended
 
 _SECONDS_BETWEEN_PLAIN_LINES = 60
 _MOST_RUNS_SHOWN = 12

@@ -10,8 +10,9 @@ from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer, Resources, find_placement, has_free_slot
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import likely_epochs, likely_work
-from hpcgnn.plan.request import RunRequest, Suspended
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
+from hpcgnn.train.result import Suspended
 
 if TYPE_CHECKING:
     from hpcgnn.search.study import Study

@@ -1,16 +1,16 @@
 """Rough estimates of a run's work and memory, to order runs and to keep them from colliding."""
 
 from itertools import pairwise
+from math import log2
 from typing import NamedTuple
 
 from hpcgnn.data.info import GraphSize
 from hpcgnn.plan.spec import RunSpec
-from hpcgnn.registry import LayerCost, settings_in_use
+from hpcgnn.registry import SPARSE_PENALTY, LayerCost, TreeCost, settings_in_use
 from hpcgnn.train.settings import Settings
 
-# A sparse product's multiply-add takes about as long as this many of a dense one.
-SPARSE_PENALTY = 7
 _MESSAGE_PENALTY = 100
+_TREE_PENALTY = 100
 _SECOND_PASS = 1.5
 _EPOCH_OVERHEAD = 2e8
 _BYTES_A_PARAMETER = 28
@@ -36,8 +36,22 @@ class Cost(NamedTuple):
 
 def estimate(spec: RunSpec) -> Cost:
     cost = spec.record.cost(spec.settings)
-    assert isinstance(cost, LayerCost)
-    return _of_network(spec, cost)
+    return _of_network(spec, cost) if isinstance(cost, LayerCost) else _of_trees(spec, cost)
+
+
+def _of_trees(spec: RunSpec, trees: TreeCost) -> Cost:
+    size, settings = spec.dataset.size, spec.settings
+    columns, a_round = trees.columns(size.features), 1 if size.classes == 2 else size.classes
+    # Each level of a tree visits its nodes, and each leaf scans a histogram of each column.
+    histograms = columns * trees.leaves * trees.BINS
+    visits = size.nodes * columns * log2(trees.leaves) / 4 + histograms
+    work = _TREE_PENALTY * a_round * settings.feature_fraction * visits + _EPOCH_OVERHEAD
+    values = size.nodes * size.features if settings.feature_noise else size.nonzeros
+    memory = 32 * values + 16 * (
+        size.nodes * (columns + 3 * size.classes) + histograms + size.edges
+    )
+    parameters = 2 * trees.leaves * a_round * likely_epochs(settings)
+    return Cost(work * settings.epochs, memory, parameters, memory, memory)
 
 
 def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -69,6 +69,8 @@ class RunSpec:
         """The papers' run with `changes` to its settings. A plug-in is found unless it is given."""
         settings = Settings(**paper_settings(model, dataset.name) | checked_settings(changes))
         check_model(model, settings)
+        if not lookup(model).is_network:
+            settings = replace(settings, workers=1)
         plug_in = plug_in or (PlugIn.find(model) if is_plug_in(model) else None)
         return cls(dataset=dataset, model=model, seed=seed, settings=settings, plug_in=plug_in)
 

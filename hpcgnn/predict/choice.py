@@ -2,76 +2,67 @@
 
 import json
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-import polars as pl
-
+from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.spec import ENSEMBLE, RunSpec
+from hpcgnn.plan.defaults import DataDefaults
+from hpcgnn.plan.spec import RunSpec
+from hpcgnn.search.stored import COLUMNS, best_first
 from hpcgnn.store.layout import Store
 from hpcgnn.store.runs import read_runs
-from hpcgnn.train.settings import NOISE_KINDS
-
-_COLUMNS = [
-    *("run_id", "dataset_fingerprint", "model", "seed", "settings_json", "best_epoch"),
-    *("val_accuracy", "val_macro_f1", "test_accuracy", "parameters", "finished_at", *NOISE_KINDS),
-]
 
 
-class Member(NamedTuple):
+class FinishedRun(NamedTuple):
     run: RunSpec
     best_epoch: int
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Choice:
-    members: list[Member]
-    """The best on validation comes first."""
-    val_accuracy: float
-    test_accuracy: float
+    members: list[FinishedRun]
+    """One run, or an ensemble's runs with the best on validation first."""
+    network: FinishedRun | None
+    """The best neural network among them, or else among the other results. Trees are none."""
+
+    @classmethod
+    def find(cls, store: Store, data: DataCache, dataset: Dataset, seed: int | None) -> Self:
+        runs = read_runs(store, [*COLUMNS, "best_epoch"])
+        rows = {row["run_id"]: row for row in runs.iter_rows(named=True)}
+        ranked = list(best_first(runs, dataset, DataDefaults(dataset, data.labels).values(), seed))
+
+        def usable() -> Iterator[list[FinishedRun]]:
+            for run_id in ranked:
+                ids = json.loads(rows[run_id]["settings_json"]).get("members", [run_id])
+                members = [member for key in ids if (member := _finished(rows[key], dataset))]
+                if len(members) == len(ids):
+                    yield members
+
+        if members := next(usable(), None):
+            networks = (one for result in usable() for one in result if one.run.record.is_network)
+            return cls(members, next(networks, None))
+        wanted, options = dataset.name, ["--datasets", dataset.name]
+        if seed is not None:
+            wanted, options = f"{wanted} and seed {seed}", [*options, "--seeds", str(seed)]
+        if ranked:
+            wanted += ", whose layer is as it was"
+        options += ["--out", str(store.root)]
+        raise HpcgnnError(
+            f"{store.root} holds no run without noise for the present data of {wanted}. "
+            f"Start with: hpcgnn launch --grid best {shlex.join(options)}"
+        )
 
     def __str__(self) -> str:
         first, count = self.members[0].run, len(self.members)
         what = f"the ensemble of {count} models" if count > 1 else first.model
-        return (
-            f"{what} of seed {first.seed} "
-            f"(validation {self.val_accuracy:.1%}, test {self.test_accuracy:.1%})"
-        )
+        return f"{what} of seed {first.seed}"
 
 
-def choose(store: Store, dataset: Dataset, seed: int | None = None) -> Choice:
-    """The best ensemble without noise, or failing any, the best run without noise."""
-    runs = read_runs(store, _COLUMNS).filter(dataset_fingerprint=dataset.fingerprint)
-    rows = {row["run_id"]: row for row in runs.iter_rows(named=True)}
-    clean = runs.filter(*(pl.col(kind) == 0 for kind in NOISE_KINDS))
-    clean = clean if seed is None else clean.filter(seed=seed)
-    singles = clean.filter(pl.col("model") != ENSEMBLE).sort("finished_at")
-    latest = json.loads(singles["settings_json"][-1]) if len(singles) else {}
-    score = f"val_{latest.get('objective', 'accuracy')}"
-    # An ensemble's settings are run ids, which depend on test labels, so it has no say in a tie.
-    settings = pl.when(pl.col("model") != ENSEMBLE).then("settings_json")
-    ranked = clean.sort(
-        pl.col("model") != ENSEMBLE, -pl.col(score), "parameters", "seed", "model", settings
-    )
-    for row in ranked.iter_rows(named=True):
-        ids = json.loads(row["settings_json"]).get("members", [row["run_id"]])
-        members = [_member(rows[key], dataset) if key in rows else None for key in ids]
-        if all(members):
-            scores = {name: row[name] for name in ("val_accuracy", "test_accuracy")}
-            return Choice(members=list(filter(None, members)), **scores)
-    of_seed = "" if seed is None else f" and seed {seed}"
-    options = ["--datasets", dataset.name, *["--seeds", str(seed)] * (seed is not None)]
-    raise HpcgnnError(
-        f"{store.root} holds no run without noise for the present data of {dataset.name}{of_seed}"
-        f"{', whose layer is as it was' * bool(len(ranked))}. "
-        f"Start with: hpcgnn launch --grid best {shlex.join([*options, '--out', str(store.root)])}"
-    )
-
-
-def _member(row: dict[str, Any], dataset: Dataset) -> Member | None:
+def _finished(row: dict[str, Any], dataset: Dataset) -> FinishedRun | None:
     """None for a run that cannot be made again, because its layer's source has changed."""
     settings = json.loads(row["settings_json"]) | {"workers": 1}
     run = RunSpec.of(dataset, row["model"], row["seed"], settings)
-    return Member(run, row["best_epoch"]) if run.run_id == row["run_id"] else None
+    return FinishedRun(run, row["best_epoch"]) if run.run_id == row["run_id"] else None

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hpcgnn.plan.request import Steps, score_at
 from hpcgnn.plan.search import Search
 from hpcgnn.search.selection import ROUNDING
 from hpcgnn.store.studies import Trial
+from hpcgnn.train.result import Steps, score_at
 
 _EPOCHS_BETWEEN_CHECKS = 10
 

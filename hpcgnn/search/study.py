@@ -6,18 +6,20 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from hpcgnn.data.cache import DataCache
-from hpcgnn.plan.request import Artifact, Pruned, RunRequest, Steps, rises
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import lookup
 from hpcgnn.search.ensemble import ensemble_id, store_ensemble
 from hpcgnn.search.pruning import Thresholds, prune_epoch, prune_thresholds
 from hpcgnn.search.sampler import first_trials, next_trial
 from hpcgnn.search.stored import best_trial
-from hpcgnn.store.artifacts import artifact_path
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.layout import Store
+from hpcgnn.store.models import StoredModel, discard_unneeded
 from hpcgnn.store.runs import finished_runs, read_runs
 from hpcgnn.store.studies import Conclusion, StudyRecord, Trial, read_studies, write_study
+from hpcgnn.train.result import Artifact, Pruned, Steps, rises
 
 
 class Study:
@@ -29,11 +31,9 @@ class Study:
         self._store, self._data = store, data
         self._lock = FileLock(store.scratch / f"{spec.study_id}.lock", blocking=False)
         self._first: list[Trial] = []
-        wanted: dict[Artifact, int] = {
-            "probabilities": spec.search.ensemble,
-            "embeddings": spec.is_pictured,
-        }
-        self._keep = frozenset(kind for kind in wanted if wanted[kind])
+        self._keep = frozenset[Artifact](["probabilities", "model"])
+        if spec.is_pictured:
+            self._keep |= {"embeddings"}
         self.record = self._read()
 
     @property
@@ -126,7 +126,10 @@ class Study:
         )
 
     def _thresholds(self, trial: Trial) -> Thresholds:
+        """A round of boosting is no epoch, so a trial is compared with its own learner's alone."""
+        learner = lookup(trial.model).learner
         complete = self.record.complete(self._known_to(trial.number))
+        complete = [other for other in complete if lookup(other.model).learner == learner]
         return prune_thresholds(trial, complete, self._choice(complete), self.spec.search)
 
     def _choice(self, complete: list[Trial]) -> Trial | None:
@@ -169,27 +172,21 @@ class Study:
     def _conclude(self) -> list[RunSpec]:
         """Store the conclusion, or return the runs that the ensemble still needs."""
         complete = self.record.complete(self.budget)
-        members = [self._run(trial) for trial in complete[: self.spec.search.ensemble]]
-        if members and (lacking := store_ensemble(members, self._store, self._data)):
+        top = [self._run(trial) for trial in complete[: self.spec.search.ensemble]]
+        if lacking := [r for r in top if not StoredModel(self._store, r).has("probabilities")]:
             return lacking
+        members = store_ensemble(top, self._store, self._data) if top else []
         choice = self._choice(complete)
         conclusion = Conclusion(
             budget=self.budget,
             choice=choice.run_id if choice else None,
             ensemble=ensemble_id(members) if members else None,
             members=[member.run_id for member in members],
+            candidates=[run.run_id for run in top],
         )
         others = [other for other in self.record.conclusions if other.budget != self.budget]
         self.record.conclusions = [*others, conclusion]
         write_study(self._store, self.record)
-        self._discard_artifacts({trial.run_id for trial in complete})
+        discard_unneeded(self._store, {trial.run_id for trial in self.record.trials})
         self.close()
         return []
-
-    def _discard_artifacts(self, run_ids: set[str]) -> None:
-        """Only a choice is pictured, and only it and an ensemble's members predict."""
-        choices = {found.choice for found in self.record.conclusions}
-        members = {run_id for found in self.record.conclusions for run_id in found.members}
-        for kind in self._keep:
-            for run_id in run_ids - choices - (members if kind == "probabilities" else set()):
-                artifact_path(self._store, run_id, kind).unlink(missing_ok=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
-from hpcgnn.plan.request import Artifact
 from hpcgnn.store.layout import Store
+from hpcgnn.train.result import Artifact
 
 
 def artifact_path(store: Store, run_id: str, kind: Artifact) -> Path:

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from typing import Literal, Self
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.request import Pruned, RunRequest, Suspended
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.layout import Store
-from hpcgnn.train.result import Summary
+from hpcgnn.train.result import Pruned, Summary, Suspended
 
 Kind = Literal["diverged", "error", "lost", "memory"]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ class Store:
         while self.damaged:
             path = self.damaged.pop()
             target = self.root / "damaged" / path.name
+            if target.exists():
+                target = target.with_stem(f"{path.stem}-{uuid.uuid4().hex[:8]}")
             target.parent.mkdir(exist_ok=True)
             with suppress(FileNotFoundError):  # another launch was quicker
                 moved.append(path.replace(target))

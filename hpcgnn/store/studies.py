@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
-from hpcgnn.plan.request import Steps
 from hpcgnn.store.layout import Store
+from hpcgnn.train.result import Steps
 
 State = Literal["asked", "complete", "pruned", "diverged", "lost", "memory", "repeat"]
 """`asked` is running or was interrupted. `repeat` means that the space had nothing new left."""
@@ -38,6 +38,8 @@ class Conclusion:
     """A run's id, unless no trial finished."""
     ensemble: str | None = None
     members: list[str] = field(default_factory=list)
+    candidates: list[str] = field(default_factory=list)
+    """The top trials, of which the ensemble took its `members`."""
 
     @property
     def run_ids(self) -> set[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcgnn.task.calibration import Calibration
 from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.task import Labelled, Task
 
@@ -29,8 +30,13 @@ class Evaluation:
     predictions: np.ndarray
 
 
-def evaluate(task: Task, test: Labelled, probabilities: np.ndarray) -> Evaluation:
-    predictions = probabilities.argmax(axis=1)
+def evaluate(
+    task: Task, test: Labelled, probabilities: np.ndarray, calibration: Calibration | None = None
+) -> Evaluation:
+    """`calibration` decides on classes. It is fitted here if the objective leaves that open."""
+    if calibration is None and METRICS[task.objective].ranks:
+        calibration = Calibration.fit(task, probabilities)
+    predictions = calibration.decide(probabilities) if calibration else probabilities.argmax(axis=1)
 
     def scores(part: Labelled) -> Scores:
         nodes = part.nodes
@@ -38,8 +44,7 @@ def evaluate(task: Task, test: Labelled, probabilities: np.ndarray) -> Evaluatio
         return Scores({name: float(metric.compute(predicted)) for name, metric in METRICS.items()})
 
     def baseline(part: Labelled) -> float:
-        shares = np.bincount(task.train.labels, minlength=task.classes) / len(task.train.labels)
-        return task.score(part.labels, np.tile(shares, (len(part.labels), 1)))
+        return task.score(part.labels, np.tile(task.class_shares, (len(part.labels), 1)))
 
     return Evaluation(
         objective=task.objective,

@@ -1,6 +1,6 @@
 """Putting features on a common scale. No label is involved."""
 
-from typing import Literal
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,22 +10,43 @@ from hpcgnn.data.graph import FeatureMatrix, as_dense
 Scaling = Literal["none", "max", "row", "standard"]
 
 
+class Scaler(NamedTuple):
+    """A scaling with what it measured on one graph, so that it treats any other graph alike."""
+
+    scaling: Scaling
+    statistics: tuple[np.ndarray, ...] = ()
+
+    @classmethod
+    def fit(cls, features: FeatureMatrix, scaling: Scaling) -> Self:
+        match scaling:
+            case "max":
+                largest = max(features.max(), -features.min()) or 1
+                return cls(scaling, (np.array(largest, np.float32),))
+            case "standard":
+                centred = as_dense(features).astype(np.float64)
+                centred -= (means := centred.mean(axis=0))
+                return cls(scaling, (means, _inverse(centred.std(axis=0))))
+        return cls(scaling)
+
+    def apply(self, features: FeatureMatrix) -> FeatureMatrix:
+        """`max` and `row` keep sparse features sparse; `standard` makes them dense."""
+        match self.scaling:
+            case "max":
+                return (features / self.statistics[0][()]).astype(np.float32, copy=False)
+            case "row":
+                wide = features.astype(np.float64)
+                factors = _inverse(np.sqrt((wide * wide).sum(axis=1)))
+                return (sp.diags_array(factors, format="csr") @ wide).astype(np.float32)
+            case "standard":
+                means, factors = self.statistics
+                centred = as_dense(features) - means
+                centred *= factors
+                return centred.astype(np.float32)
+        return features
+
+
 def scale_features(features: FeatureMatrix, scaling: Scaling) -> FeatureMatrix:
-    """`max` and `row` keep sparse features sparse; `standard` makes them dense."""
-    match scaling:
-        case "max":
-            largest = max(features.max(), -features.min()) or 1
-            return (features / largest).astype(np.float32, copy=False)
-        case "row":
-            wide = features.astype(np.float64)
-            factors = _inverse(np.sqrt((wide * wide).sum(axis=1)))
-            return (sp.diags_array(factors, format="csr") @ wide).astype(np.float32)
-        case "standard":
-            centred = as_dense(features).astype(np.float64)
-            centred -= centred.mean(axis=0)
-            centred *= _inverse(centred.std(axis=0))
-            return centred.astype(np.float32)
-    return features
+    return Scaler.fit(features, scaling).apply(features)
 
 
 def _inverse(scales: np.ndarray) -> np.ndarray:

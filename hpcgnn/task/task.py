@@ -50,8 +50,20 @@ class Task:
         """With two classes, the one that is rarer among the training labels."""
         if self.classes != 2:
             return None
-        first, second = np.bincount(self.train.labels, minlength=2)
+        first, second = self.class_shares
         return int(second <= first)
+
+    @cached_property
+    def class_shares(self) -> np.ndarray:
+        """Of the training labels."""
+        return np.bincount(self.train.labels, minlength=self.classes) / len(self.train.labels)
+
+    def class_weights(self, kind: str) -> np.ndarray | None:
+        """Balanced weights give each class the same total in the loss, and average 1 a node."""
+        if kind == "none":
+            return None
+        shares = self.class_shares
+        return 1 / (np.count_nonzero(shares) * np.where(shares > 0, shares, 1))
 
     def features(self) -> FeatureMatrix:
         """The graph's features with their noise, which is drawn anew at each call."""

@@ -1,67 +1,121 @@
 """The protocol: train, keep the epoch that is best on validation, and score it."""
 
+import math
 from collections.abc import Callable, Collection, Mapping
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 
-from hpcgnn.data.graph import Graph
+from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.plan.request import Artifact, Pruned, Suspended, rises
 from hpcgnn.registry import lookup
 from hpcgnn.task.evaluation import evaluate
 from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task
 from hpcgnn.train.build import build_model
-from hpcgnn.train.hardware import default_device, describe, tuned_process
+from hpcgnn.train.hardware import default_device
 from hpcgnn.train.losses import LOSSES
-from hpcgnn.train.network import Network
-from hpcgnn.train.result import Result
-from hpcgnn.train.sample import sample_embeddings
+from hpcgnn.train.network import Arrays, Network
+from hpcgnn.train.result import Artifact, Pruned, Result, Suspended, rises
+from hpcgnn.train.sample import sample_embeddings, sampled_nodes
 from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 
-type Ending = Literal["finished", "pruned", "suspended"]
+
+class Epochs(Protocol):
+    """What the loop needs of a model in training. `Trainer` explains each part."""
+
+    stride: int
+    best_epoch: int
+    seconds: float
+
+    @property
+    def epoch(self) -> int: ...
+    @property
+    def scores(self) -> list[float]: ...
+    @property
+    def best_score(self) -> float: ...
+    def run(self, epochs: int) -> None: ...
+    def checkpoint(self) -> Arrays: ...
+    def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None: ...
 
 
-def make_trainer(
-    task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
-) -> Trainer:
-    features = scale_features(task.features(), settings.feature_scaling)
-    # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
-    record = lookup(model)
-    is_cautious = record.is_plug_in and settings.precision == "auto"
-    network = Network(
-        build_model(
-            model, settings, features=features.shape[1], classes=task.classes, seed=task.seed
-        ),
-        task.graph.adjacency,
-        features,
-        classes=task.classes,
-        precision="fp32" if is_cautious else settings.precision,
-        group=group,
-        dropout_seed=Stream.DROPOUT.key(task.seed),
-    )
-    return Trainer(network, task, settings, LOSSES[record.loss], plotted=plotted)
+@dataclass(frozen=True, kw_only=True)
+class Control:
+    """Where a learner trains, what stops it early, and what it records along the way."""
+
+    group: ProcessGroup = field(default_factory=lambda: ProcessGroup(default_device()))
+    checkpoint: Mapping[str, np.ndarray] | None = None
+    prune_thresholds: Mapping[int, float] = field(default_factory=dict)
+    """Epochs, and the best validation score that the run must have by each in order to go on."""
+    should_suspend: Callable[[Epochs], bool] = lambda _: False
+    plotted: Labelled | None = None
+    """Nodes that get curves of their own, which decide nothing."""
+    embedded: np.ndarray | None = None
+    """Nodes whose embeddings go into the history."""
 
 
-def train(
-    trainer: Trainer,
+def fit(
+    graph: Graph,
+    model: str,
     settings: Settings,
+    seed: int = 0,
     *,
+    device: torch.device | None = None,
+    group: ProcessGroup | None = None,
+    rerun: Rerun | None = None,
+    keep: Collection[Artifact] = (),
     checkpoint: Mapping[str, np.ndarray] | None = None,
     prune_thresholds: Mapping[int, float] | None = None,
-    should_suspend: Callable[[Trainer], bool] = lambda _: False,
-) -> Ending:
-    """Train until the epochs or the patience run out, or the run is pruned or suspended.
+    should_suspend: Callable[[Epochs], bool] = lambda _: False,
+) -> Result | Pruned | Suspended:
+    """Train one model on one graph, on the GPU if there is one, and score it."""
+    record, task = lookup(model), make_task(graph, settings, seed, rerun)
+    test = task.test_of(graph)
+    control = Control(
+        group=group or ProcessGroup(device or default_device()),
+        checkpoint=checkpoint,
+        prune_thresholds=prune_thresholds or {},
+        should_suspend=should_suspend,
+        plotted=test if record.has_test_curves and rerun is None else None,
+        embedded=sampled_nodes(graph, seed) if "embeddings" in keep else None,
+    )
+    fitted = record.make_learner(settings).fit(task, control)
+    if isinstance(fitted, Pruned | Suspended):
+        return fitted
 
-    A run is pruned at an epoch of `prune_thresholds` if its best score is below that epoch's.
+    history = fitted.history
+    evaluation = evaluate(task, test, history.probabilities)
+    artifacts: dict[Artifact, Arrays] = {}
+    if "probabilities" in keep:
+        artifacts["probabilities"] = {"probabilities": history.probabilities.astype(np.float32)}
+    if history.embeddings is not None:
+        sample = sample_embeddings(history.embeddings, graph, task, evaluation.predictions)
+        artifacts["embeddings"] = sample
+    if "model" in keep:
+        artifacts["model"] = fitted.to_arrays()
+    last_hits = history.last_test_predictions == test.labels
+    return Result(
+        **vars(evaluation),
+        **vars(history.training),
+        last_test_accuracy=float(last_hits.mean()) if len(last_hits) else math.nan,
+        epochs_run=len(history.training.curves["train_loss"]),
+        artifacts=artifacts,
+        fitted=fitted,
+    )
+
+
+def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Suspended | None:
+    """Train until the epochs or the patience run out. If `control` stops it sooner, say how.
+
     A GPU runs many epochs between two looks at the curves, but never past one at which the run
     could end, so the outcome is the same as if each were looked at.
     """
-    group, thresholds = trainer.network.group, prune_thresholds or {}
+    group, checkpoint, thresholds = control.group, control.checkpoint, control.prune_thresholds
     # On a network disk, one worker may find a later checkpoint than another does, or none.
     saved_epochs = len(checkpoint["curve/train_loss"]) if checkpoint else 0
     are_in_step = group.total(group.total(saved_epochs) != saved_epochs * group.size) == 0
@@ -77,70 +131,42 @@ def train(
         if trainer.epoch == last_epoch():
             break
         if trainer.best_score < thresholds.get(trainer.epoch, -np.inf):
-            return "pruned"
-        if group.total(group.is_main and should_suspend(trainer)):
-            return "suspended"
-    return "finished"
+            return Pruned(rises(trainer.scores), trainer.epoch, trainer.seconds)
+        if group.total(group.is_main and control.should_suspend(trainer)):
+            return Suspended(trainer.epoch)
+    return None
 
 
-def fit(
-    graph: Graph,
+def make_trainer(
+    task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
+) -> Trainer:
+    features = scale_features(task.features(), settings.feature_scaling)
+    adjacency, loss = task.graph.adjacency, LOSSES[lookup(model).loss]
+    network = make_network(
+        model, settings, adjacency, features, classes=task.classes, group=group, seed=task.seed
+    )
+    weights = task.class_weights(settings.class_weights)
+    return Trainer(network, task, settings, loss, class_weights=weights, plotted=plotted)
+
+
+def make_network(
     model: str,
     settings: Settings,
-    seed: int = 0,
+    adjacency: sp.csr_array,
+    features: FeatureMatrix,
     *,
-    device: torch.device | None = None,
-    group: ProcessGroup | None = None,
-    rerun: Rerun | None = None,
-    keep: Collection[Artifact] = (),
-    checkpoint: Mapping[str, np.ndarray] | None = None,
-    prune_thresholds: Mapping[int, float] | None = None,
-    should_suspend: Callable[[Trainer], bool] = lambda _: False,
-) -> Result | Pruned | Suspended:
-    """Train one model on one graph, on the GPU if there is one."""
-    group = group or ProcessGroup(device or default_device())
-    task = make_task(graph, settings, seed, rerun)
-    val, test = task.split.val, task.test_of(graph)
-    with tuned_process(settings.threads):
-        plotted = test if lookup(model).has_test_curves and rerun is None else None
-        trainer = make_trainer(task, model, settings, group, plotted)
-        ending = train(
-            trainer,
-            settings,
-            checkpoint=checkpoint,
-            prune_thresholds=prune_thresholds,
-            should_suspend=should_suspend,
-        )
-        if ending == "pruned":
-            return Pruned(rises(trainer.scores), trainer.epoch, trainer.seconds)
-        if ending == "suspended":
-            return Suspended(trainer.epoch)
-
-        network = trainer.network
-        last = trainer.loss.probabilities(network.logits_of(test.nodes)).numpy()
-        network.load(trainer.best_weights())
-        probabilities = trainer.loss.probabilities(network.logits(val, test.nodes)).numpy()
-        predictions = probabilities.argmax(axis=1)
-        artifacts: dict[Artifact, dict[str, np.ndarray]] = {}
-        if "probabilities" in keep:
-            artifacts["probabilities"] = {"probabilities": probabilities.astype(np.float32)}
-        if "embeddings" in keep:
-            artifacts["embeddings"] = sample_embeddings(network, task, graph.labels, predictions)
-        if "node_embeddings" in keep:
-            embeddings = network.embeddings(np.arange(len(predictions)))
-            artifacts["node_embeddings"] = {"embeddings": embeddings.numpy()}
-        if "weights" in keep:
-            artifacts["weights"] = network.weights()
-        return Result(
-            **vars(evaluate(task, test, probabilities)),
-            last_test_accuracy=float(np.mean(last.argmax(axis=1) == test.labels)),
-            curves=trainer.curves,
-            artifacts=artifacts,
-            best_epoch=trainer.best_epoch,
-            epochs_run=trainer.epoch,
-            train_seconds=trainer.seconds,
-            parameters=network.parameters,
-            device=describe(group.device),
-            precision="+".join(sorted(trainer.precisions)),
-            threads=torch.get_num_threads(),
-        )
+    classes: int,
+    group: ProcessGroup,
+    seed: int = 0,
+) -> Network:
+    # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
+    is_cautious = lookup(model).is_plug_in and settings.precision == "auto"
+    return Network(
+        build_model(model, settings, features=features.shape[1], classes=classes, seed=seed),
+        adjacency,
+        features,
+        classes=classes,
+        precision="fp32" if is_cautious else settings.precision,
+        group=group,
+        dropout_seed=Stream.DROPOUT.key(seed),
+    )

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 import torch
 
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.plan.cost import SPARSE_PENALTY
+from hpcgnn.registry import SPARSE_PENALTY
 
 _SMOOTHING_STEPS = (64, 32, 16, 8, 8, 4, 4, 2, 2)
 

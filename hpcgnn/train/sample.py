@@ -3,23 +3,26 @@
 import numpy as np
 import torch
 
-from hpcgnn.data.graph import UNLABELLED
+from hpcgnn.data.graph import UNLABELLED, Graph
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Task
-from hpcgnn.train.network import Network
 
 _NODES, _TEST_NODES = 1500, 100
 _DIMENSIONS = 50
 
 
+def sampled_nodes(graph: Graph, seed: int) -> np.ndarray:
+    labelled = np.flatnonzero(graph.labels != UNLABELLED)
+    return np.sort(Stream.SAMPLE.generator(seed).permutation(labelled)[:_NODES])
+
+
 def sample_embeddings(
-    network: Network, task: Task, labels: np.ndarray, predictions: np.ndarray
+    embeddings: np.ndarray, graph: Graph, task: Task, predictions: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Some labelled nodes' embeddings, reduced as t-SNE wants them, and some test nodes' hits."""
-    generator = Stream.SAMPLE.generator(task.seed)
-    nodes = np.sort(generator.permutation(np.flatnonzero(labels != UNLABELLED))[:_NODES])
-    tested = generator.permutation(task.split.test)[:_TEST_NODES]
-    rows = network.embeddings(nodes).nan_to_num()
+    """The sampled nodes' embeddings, reduced as t-SNE wants them, and some test nodes' hits."""
+    labels, nodes = graph.labels, sampled_nodes(graph, task.seed)
+    tested = Stream.SAMPLE.generator(task.seed).permutation(task.split.test)[:_TEST_NODES]
+    rows = torch.from_numpy(embeddings).float().nan_to_num()
     rows = (rows - rows.mean(dim=0)) / rows.abs().max().clamp_min(1e-30)
     if min(rows.shape) > _DIMENSIONS:
         with torch.random.fork_rng(devices=[]):

@@ -42,6 +42,19 @@ class Settings:
     feature_scaling: Literal["none", "max", "row", "standard"] = "none"
     """Divide by the largest magnitude, give each node length 1, or standardise each feature."""
 
+    hops: int = 2
+    """Over how many hops `trees` aggregate neighbours' features. With 0 they see no edges."""
+    leaves: int = 31
+    """The most that a tree has."""
+    leaf_size: int = 20
+    """The fewest training nodes in a leaf."""
+    shrinkage: float = 0.05
+    """The learning rate of boosting."""
+    feature_fraction: float = 0.5
+    """The share of the columns that each tree may split on."""
+    random_splits: bool = False
+    """Whether a tree tries one random threshold a column, as extremely randomised trees do."""
+
     epochs: int = 2000
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
@@ -49,6 +62,8 @@ class Settings:
     """The metric whose validation score chooses the epoch, and in a search the model."""
     lr: float = 1e-4
     weight_decay: float = 0.0
+    class_weights: Literal["none", "balanced"] = "none"
+    """`balanced` gives each class the same total weight in the loss."""
 
     split: Literal["random", "stratified", "given"] = "random"
     feature_noise: float = 0.0
@@ -87,11 +102,16 @@ _Range = tuple[Callable[[float], bool], str]
 _AT_LEAST_ONE: _Range = (lambda value: 1 <= value < 2**31, "from 1 to 2147483647")
 _NOT_NEGATIVE: _Range = (lambda value: value >= 0, "of at least 0")
 _BELOW_ONE: _Range = (lambda value: 0 <= value < 1, "from 0 to below 1")
+_UP_TO_ONE: _Range = (lambda value: 0 < value <= 1, "above 0 and up to 1")
 _RANGES: dict[str, _Range] = {
     "dropout": _BELOW_ONE,
     "input_dropout": _BELOW_ONE,
     "head_dropout": _BELOW_ONE,
     "lr": (lambda value: value > 0, "above 0"),
+    "hops": (lambda value: 0 <= value <= 16, "from 0 to 16"),
+    "leaves": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
+    "shrinkage": _UP_TO_ONE,
+    "feature_fraction": _UP_TO_ONE,
     "weight_decay": _NOT_NEGATIVE,
     "feature_noise": _NOT_NEGATIVE,
     "label_noise": (lambda value: 0 <= value <= 1, "from 0 to 1"),

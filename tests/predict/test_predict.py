@@ -70,7 +70,8 @@ def test_the_ensemble_predicts_under_the_user_s_ids_and_names_without_training(d
 
     shutil.rmtree("results/artifacts")
     assert api.predict("shop")["prediction"].equals(frame["prediction"])
-    assert len(fits) == 3
+    (members,) = stored_runs().filter(model="ensemble")["settings_json"]
+    assert len(fits) == len(json.loads(members)["members"]) > 1
 
 
 def test_without_an_ensemble_the_best_clean_run_is_trained_again_up_to_its_best_epoch(fits):

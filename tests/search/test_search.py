@@ -186,7 +186,9 @@ def test_the_ensemble_averages_the_top_trials_on_validation(small_graph):
     members = json.loads(row["settings_json"])["members"]
     singles = runs.filter(runs["model"] != "ensemble")
     top = singles.filter(singles["run_id"].is_in(members))
-    assert sorted(top["val_accuracy"]) == sorted(singles["val_accuracy"])[-3:]
+    candidates = singles.filter(singles["run_id"].is_in(conclusion.candidates))
+    assert sorted(candidates["val_accuracy"]) == sorted(singles["val_accuracy"])[-3:]
+    assert members[0] == conclusion.candidates[0] and {*members} <= {*conclusion.candidates}
     assert (row["run_id"], members) == (conclusion.ensemble, conclusion.members)
 
     each = [read_artifact(ended.store, key, "probabilities")["probabilities"] for key in members]

@@ -6,12 +6,13 @@ import torch
 
 from hpcgnn import api, execute
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.request import RunRequest, Suspended
+from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.registry import NETWORKS
 from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.train.loop import fit
+from hpcgnn.train.result import Suspended
 from tests.slurm.conftest import science
 from tests.support import BRIEF, TINY, launch_here, stored_runs
 

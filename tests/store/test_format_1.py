@@ -49,6 +49,7 @@ def test_the_same_grid_finds_its_runs_and_a_new_run_joins_them():
 
 def test_it_reports_and_predicts(data):
     assert len(api.tables().frames["table1-accuracy"])
-    (stored,) = stored_runs().filter(model="ensemble")["predictions"]
+    clean = stored_runs().filter(dataset="shop", label_noise=0, feature_noise=0)
+    (stored,) = clean.top_k(1, by="val_accuracy")["predictions"]
     names = np.array(data.load(data.find("shop")).class_names)
     assert api.predict("shop")["prediction"].to_list() == names[stored].tolist()

@@ -1,0 +1,62 @@
+"""A graph as a table: each node's features beside summaries of its neighbourhood."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.extmath import randomized_svd
+
+from hpcgnn.data.graph import FeatureMatrix, as_dense
+from hpcgnn.registry import TreeCost
+from hpcgnn.task.streams import Stream
+from hpcgnn.task.task import Task
+
+
+class Aggregates(NamedTuple):
+    """Wide features are narrowed first, so the table's width has a bound whatever theirs is."""
+
+    hops: int
+    own: np.ndarray
+    """The features that the table has as they are."""
+    spread: np.ndarray
+    """The features that are summarised over neighbours."""
+    components: np.ndarray
+    """[features, components]. Where not all features are spread, these stand for the others."""
+
+    @classmethod
+    def fit(cls, task: Task, features: FeatureMatrix, hops: int) -> Self:
+        width = features.shape[1]
+        if width <= TreeCost.SPREAD:
+            return cls(hops, np.arange(width), np.arange(width), np.zeros((width, 0), np.float32))
+        ranked = np.argsort(-_separation(features[task.train.nodes], task), kind="stable")
+        half = TreeCost.SPREAD // 2
+        seed = Stream.INITIALISATION.key(task.seed) % 2**32
+        components = randomized_svd(features, half, random_state=seed)[2].T
+        return cls(hops, ranked[: TreeCost.OWN], ranked[:half], components)
+
+    def table(self, adjacency: sp.csr_array, features: FeatureMatrix) -> np.ndarray:
+        """Own features; with hops, also degrees, neighbours' deviations, and each hop's means."""
+        projected = features @ self.components
+        parts = [as_dense(features[:, self.own]), projected]
+        if self.hops:
+            degrees = adjacency.sum(axis=1)
+            averaging = sp.diags_array(1 / degrees.clip(min=1)) @ adjacency
+            values = np.column_stack([as_dense(features[:, self.spread]), projected, degrees])
+            means = averaging @ values
+            deviations = np.sqrt((averaging @ values**2 - means**2).clip(min=0))
+            parts += [degrees, adjacency.sum(axis=0), deviations, means]
+            for _ in range(1, self.hops):
+                parts.append(averaging @ parts[-1])
+        return np.column_stack(parts).astype(np.float32, copy=False)
+
+
+def _separation(rows: FeatureMatrix, task: Task) -> np.ndarray:
+    """The share of each feature's variance that lies between the classes of the training nodes."""
+    nodes, labels = len(task.train.labels), task.train.labels
+    rows = rows.astype(np.float64)
+    members = sp.csr_array((np.ones(nodes), (labels, np.arange(nodes))), (task.classes, nodes))
+    sums = sp.csr_array(members @ rows)
+    of_mean = sums.sum(axis=0) ** 2 / nodes
+    between = (sums * sums).T @ (1 / members.sum(axis=1).clip(min=1)) - of_mean
+    total = (rows * rows).sum(axis=0) - of_mean
+    return np.divide(between, total, out=np.zeros_like(total), where=total > 1e-9 * of_mean)

@@ -1,0 +1,109 @@
+"""Neural networks as learners: the built-in ones and users' layers alike."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+
+from hpcgnn.data.graph import Graph
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.learners.base import State, Trained, check_features
+from hpcgnn.registry import is_plug_in, lookup, settings_in_use
+from hpcgnn.task.scaling import Scaler
+from hpcgnn.task.task import Task
+from hpcgnn.train.hardware import default_device, describe, tuned_process
+from hpcgnn.train.loop import Control, make_network, make_trainer, train
+from hpcgnn.train.losses import LOSSES
+from hpcgnn.train.network import Arrays, Network
+from hpcgnn.train.result import History, Pruned, Suspended, Training
+from hpcgnn.train.settings import Settings, science
+
+
+@dataclass(frozen=True)
+class GNN:
+    model: str
+    settings: Settings
+
+    def fit(self, task: Task, control: Control | None = None) -> "FittedGNN | Pruned | Suspended":
+        control, settings, (_, val, test) = control or Control(), self.settings, task.split
+        with tuned_process(settings.threads):
+            scaler = Scaler.fit(task.features(), settings.feature_scaling)
+            trainer = make_trainer(task, self.model, settings, control.group, control.plotted)
+            if stopped := train(trainer, settings, control):
+                return stopped
+            network, embedded = trainer.network, control.embedded
+            last_predictions = network.logits_of(test).argmax(dim=1).numpy()
+            network.load(trainer.best_weights())
+            fitted = FittedGNN(
+                model=self.model,
+                settings=settings,
+                features=task.graph.features.shape[1],
+                classes=task.classes,
+                scaler=scaler,
+                weights=network.weights(),
+            )
+            fitted.history = History(
+                probabilities=trainer.loss.probabilities(network.logits(val, test)).numpy(),
+                last_test_predictions=last_predictions,
+                embeddings=None if embedded is None else network.embeddings(embedded).numpy(),
+                training=Training(
+                    curves=trainer.curves,
+                    best_epoch=trainer.best_epoch,
+                    train_seconds=trainer.seconds,
+                    parameters=network.parameters,
+                    device=describe(control.group.device),
+                    precision="+".join(sorted(trainer.precisions)),
+                    threads=torch.get_num_threads(),
+                ),
+            )
+            return fitted
+
+
+@dataclass(kw_only=True, eq=False)
+class FittedGNN(Trained):
+    model: str
+    settings: Settings
+    features: int
+    classes: int
+    scaler: Scaler
+    weights: Arrays
+    """Under the names and in the shapes of PyG's layers."""
+
+    def predict_proba(self, graph: Graph) -> np.ndarray:
+        logits = self._network(graph).logits()
+        return LOSSES[lookup(self.model).loss].probabilities(logits).numpy()
+
+    def embeddings(self, graph: Graph) -> np.ndarray:
+        """The last hidden graph layer, or the logits where there is none."""
+        return self._network(graph).embeddings(np.arange(graph.adjacency.shape[0])).numpy()
+
+    def state(self) -> State:
+        return {
+            "plug_in" if is_plug_in(self.model) else "model": self.model,
+            "settings": science(settings_in_use(self.model, self.settings)),
+            **{name: getattr(self, name) for name in ("features", "classes", "scaler", "weights")},
+        }
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        if "plug_in" in state:
+            state["model"] = state.pop("plug_in")
+        elif is_plug_in(state["model"]):
+            raise HpcgnnError(f"The saved model names {state['model']} as a built-in one.")
+        parts = {"settings": Settings(**state["settings"]), "scaler": Scaler(*state["scaler"])}
+        return cls(**state | parts)
+
+    def _network(self, graph: Graph) -> Network:
+        check_features(graph, self.features)
+        network = make_network(
+            self.model,
+            self.settings,
+            graph.adjacency,
+            self.scaler.apply(graph.features),
+            classes=self.classes,
+            group=ProcessGroup(default_device()),
+        )
+        network.load(self.weights)
+        return network
