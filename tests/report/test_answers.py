@@ -73,13 +73,14 @@ def test_the_model_that_stands_noise_best_is_chosen_on_validation():
     assert (row["test_accuracy"], row["drop"]) == pytest.approx((noisy, clean - noisy))
 
 
-def test_a_weak_ensemble_is_not_called_the_best():
-    search = SEARCH.replace("low = 0.001, high = 0.1", "low = 1e-9, high = 1e-8")
-    launch_here(search.replace("lr = 0.02, ", ""), settings={"trials": 3})
-    launch_here(RUNS + "[vary]\nlr = [0.05]\nhidden = [[16]]")
-    runs = stored_runs().sort("val_accuracy", descending=True)
-    assert runs["val_accuracy"][0] > runs.filter(model="ensemble")["val_accuracy"][0] + 0.2
-    assert api.tables().frames["best-models"]["model"].item().startswith(runs["model"][0])
+@pytest.mark.parametrize(("shortfall", "winner"), [(0.005, "ensemble"), (0.3, "best")])
+def test_an_ensemble_that_is_clearly_worse_is_not_called_the_best(shortfall, winner):
+    ended = launch_here(SEARCH, settings={"trials": 3})
+    (study,) = ended.contents.studies.values()
+    path = ended.store.run_path(study.conclusions[0].ensemble)
+    score = pl.lit(study.complete(3)[0].score - shortfall)
+    pl.read_parquet(path).with_columns(val_accuracy=score, val_score=score).write_parquet(path)
+    assert api.tables().frames["best-models"]["model"].item() == winner
 
 
 def test_tables_tests_and_figures_use_the_objective():
