@@ -1,8 +1,12 @@
-"""Amounts that a site can change through the environment."""
+"""What a site can change through the environment."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hpcgnn.errors import HpcgnnError
+
+_FAST_PATH = "HPCGNN_FAST_PATH"
 
 
 def seconds_to_start() -> float:
@@ -18,6 +22,32 @@ def seconds_between_saves() -> float:
 def stated_gpu_memory() -> int:
     """Bytes to plan with on each GPU in place of what it reports, or 0."""
     return int(_number("HPCGNN_GPU_GB", 0, "gigabytes") * 1e9)
+
+
+def may_share_gpus() -> bool:
+    return _switch("HPCGNN_SHARE_GPUS")
+
+
+def may_use_fast_path() -> bool:
+    """Whether GPUs may run the Triton kernels and replay epochs, or only plain torch operations."""
+    return _switch(_FAST_PATH)
+
+
+@contextmanager
+def fast_path_set(is_on: bool) -> Iterator[None]:
+    earlier = os.environ.get(_FAST_PATH, "")
+    os.environ[_FAST_PATH] = str(int(is_on))
+    try:
+        yield
+    finally:
+        os.environ[_FAST_PATH] = earlier
+
+
+def _switch(name: str) -> bool:
+    text = os.environ.get(name) or "1"
+    if text not in ("0", "1"):
+        raise HpcgnnError(f"{name} must be 0 or 1, not {text!r}.")
+    return text == "1"
 
 
 def _number(name: str, default: float, unit: str) -> float:

@@ -1,5 +1,6 @@
 """The CLI's steps for Python. Each raises `HpcgnnError` for a fault that the caller can mend."""
 
+from hpcgnn.api.checks import Finding, doctor
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
 from hpcgnn.api.predictions import Predictor, predict
 from hpcgnn.api.pyg import to_pyg
@@ -11,11 +12,13 @@ from hpcgnn.errors import HpcgnnError
 
 __all__ = [
     "Allocation",
+    "Finding",
     "HpcgnnError",
     "Launch",
     "Predictor",
     "Report",
     "Status",
+    "doctor",
     "export_studies",
     "fetch_datasets",
     "import_dataset",

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from hpcgnn import __version__
-from hpcgnn.cli import data, predicting, results, training
+from hpcgnn.cli import data, doctor, predicting, results, training
 from hpcgnn.errors import HpcgnnError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,6 +16,7 @@ app.command()(predicting.predict)
 app.command()(results.status)
 app.command()(results.report)
 app.command()(results.export_studies)
+app.command()(doctor.doctor)
 app.add_typer(data.app, name="data")
 
 

@@ -32,10 +32,16 @@ class _Worker:
         return ",".join(map(str, ray.get_gpu_ids()))
 
     def run(
-        self, request: RunRequest, env: RunEnvironment, address: str, gpus: list[str]
+        self,
+        request: RunRequest,
+        env: RunEnvironment,
+        address: str,
+        gpus: list[str],
+        fast_path: bool,
     ) -> Outcome:
         # NCCL takes the fast paths between the GPUs of a node only if each worker sees them all.
-        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+        for name in {"CUDA_VISIBLE_DEVICES", *({"HIP_VISIBLE_DEVICES"} & os.environ.keys())}:
+            os.environ[name] = ",".join(gpus)
         for interface, bindings in psutil.net_if_addrs().items():
             if any(b.family == socket.AF_INET and b.address == address for b in bindings):
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
@@ -44,13 +50,14 @@ class _Worker:
         def publish(epoch: int) -> None:
             internal_kv._internal_kv_put(_epoch_key(env), str(epoch))
 
-        return execute_in_worker(request, env, publish)
+        return execute_in_worker(request, env, fast_path, publish)
 
 
 def execute_distributed(
     request: RunRequest,
     env: RunEnvironment,
     placement: list[Machine],
+    fast_path: bool,
     report: Callable[[int], None],
 ) -> Outcome:
     """Raises if a worker is lost, which Tune then reports as it does any lost trial."""
@@ -78,7 +85,7 @@ def execute_distributed(
             ]
             device = f"cuda:{local.index(gpus[rank])}" if local else "cpu"
             own = replace(env, device=device, rendezvous=Rendezvous(rank, rendezvous))
-            answers.append(worker.run.remote(request, own, machine.address, local))
+            answers.append(worker.run.remote(request, own, machine.address, local, fast_path))
         return _outcome(answers, lambda: report(_published_epoch(env)))
     finally:
         for worker in workers:

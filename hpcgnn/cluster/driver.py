@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
+from hpcgnn.cluster.events import Notice
+from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.nodes import live_machines
 from hpcgnn.cluster.schedule import Attempt, Schedule
 from hpcgnn.cluster.signals import ask_trials_to_stop
-from hpcgnn.cluster.trial import run_trial, trial_resources
+from hpcgnn.cluster.trial import TrialConfig, TrialEnd, run_trial, trial_resources
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
@@ -21,6 +24,7 @@ from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_BETWEEN_LOOKS = 1.0
+_FAULTS_OF_A_SUSPECT_GPU = 5
 
 # The store is the only state, so Tune's own logs and snapshots would be wasted work.
 _TUNE_ENVIRONMENT = {
@@ -61,6 +65,7 @@ class _TuneState:
         self.attempts: dict[str, Attempt] = {}
         self.has_given_up = False
         self._stop = stop
+        self._gpu_faults: defaultdict[Machine, Counter[str]] = defaultdict(Counter)
         # A node that was not there at the start has not been checked, and gets no work.
         self._checked = {machine.address: machine for machine in schedule.machines}
         self._last_look = self._last_hope = time.monotonic()
@@ -68,6 +73,35 @@ class _TuneState:
     def __getstate__(self) -> dict[str, Any]:
         """Tune pickles its hooks in order to restore them, which hpcgnn never does."""
         return {}
+
+    def config_of(self, attempt: Attempt) -> TrialConfig:
+        """The cause of earlier GPU errors may be a kernel or the GPU, so a last try avoids both."""
+        is_wary = attempt.history.leaves_one_try and attempt.history.had_gpu_fault
+        chooses_gpu = is_wary and attempt.resources.workers == 1
+        return TrialConfig(
+            request=attempt.request,
+            resources=attempt.resources,
+            placement=attempt.placement,
+            fast_path=not is_wary and all(machine.has_fast_path for machine in attempt.placement),
+            gpu_faults=self._gpu_faults[attempt.placement[0]] if chooses_gpu else None,
+        )
+
+    def end(self, attempt: Attempt, end: TrialEnd) -> None:
+        if end.faulty_gpu is not None:
+            machine = attempt.placement[0]
+            faults = self._gpu_faults[machine]
+            faults[end.faulty_gpu] += 1
+            if faults[end.faulty_gpu] == _FAULTS_OF_A_SUSPECT_GPU:
+                self.schedule.on_event(
+                    Notice(
+                        f"GPU {end.faulty_gpu} of {machine.name} has ended "
+                        f"{_FAULTS_OF_A_SUSPECT_GPU} workers. If it is faulty, a launch without it "
+                        "will be faster."
+                    )
+                )
+        # A worker that died says nothing. One that says `lost` has met a GPU's error.
+        is_gpu_fault = isinstance(end.outcome, Failure) and end.outcome.kind == "lost"
+        self.schedule.end(attempt, end.outcome, is_gpu_fault=is_gpu_fault)
 
     def look_around(self) -> None:
         schedule, now = self.schedule, time.monotonic()
@@ -95,11 +129,7 @@ class _Searcher(tune.search.Searcher):
         if attempt is None:
             return self.FINISHED if self._state.schedule.is_over else None
         self._state.attempts[trial_id] = attempt
-        return {
-            "request": attempt.request,
-            "resources": attempt.resources,
-            "placement": attempt.placement,
-        }
+        return {"trial": self._state.config_of(attempt)}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Reporter` hears of this too, and with the error's cause."""
@@ -122,7 +152,7 @@ class _Watch(FIFOScheduler):
             if schedule.is_stopping or not set(attempt.placement) <= set(schedule.machines):
                 trial = tune_controller.get_trial(trial_id)
                 if trial.status == Trial.PENDING:
-                    schedule.put_back(state.attempts.pop(trial_id), attempt.number)
+                    schedule.put_back(state.attempts.pop(trial_id))
                     tune_controller.stop_trial(trial)
         return super().choose_trial_to_run(tune_controller)
 
@@ -141,15 +171,19 @@ class _Reporter(tune.Callback):
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
         if attempt := self._state.attempts.pop(trial.trial_id, None):
-            self._state.schedule.end(attempt, *trial.last_result["outcome"])
+            self._state.end(attempt, trial.last_result["end"])
 
     def on_trial_error(
         self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
     ) -> None:
-        if attempt := self._state.attempts.pop(trial.trial_id, None):
-            where = " or ".join(sorted({m.name for m in attempt.placement}))
-            cause = f"the process or its node died on {where}, perhaps for lack of memory"
-            # `trial.get_error()` looks for a copy that Tune has not made yet.
-            error = Path(trial.error_file).read_text() if trial.error_file else ""
-            failure = Failure.record(self._state.store, attempt.request, "lost", cause, error)
-            self._state.schedule.end(attempt, failure)
+        if not (attempt := self._state.attempts.pop(trial.trial_id, None)):
+            return
+        if end := trial.last_result.get("end"):  # it said why before it ended its own process
+            self._state.end(attempt, end)
+            return
+        where = " or ".join(sorted({m.name for m in attempt.placement}))
+        cause = f"the process or its node died on {where}, perhaps for lack of memory"
+        # `trial.get_error()` looks for a copy that Tune has not made yet.
+        error = Path(trial.error_file).read_text() if trial.error_file else ""
+        failure = Failure.record(self._state.store, attempt.request, "lost", cause, error)
+        self._state.schedule.end(attempt, failure)

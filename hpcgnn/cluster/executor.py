@@ -8,17 +8,20 @@ from functools import partial
 from pathlib import Path
 
 from hpcgnn import __version__
-from hpcgnn.cluster.events import OnEvent
+from hpcgnn.cluster.events import Notice, OnEvent
+from hpcgnn.cluster.gpu_check import admit, check_gpus, check_own_gpu
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.cluster.starts import LocalCluster, Start
 from hpcgnn.cluster.supervisor import RayFailed, Send, run_with_ray
 from hpcgnn.data.info import Dataset
+from hpcgnn.environment import fast_path_set, may_use_fast_path
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
+from hpcgnn.store.failures import Failure
 from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_FOR_A_NETWORK_DISK = 5
@@ -45,6 +48,10 @@ class Executor:
     def datasets(self) -> list[Dataset]:
         return list(dict.fromkeys(run.dataset for run in self.runs))
 
+    @property
+    def _needs_gpus(self) -> bool:
+        return bool(self.studies) or any(run.record.uses_gpu for run in self.runs)
+
     def run_on_ray(self, start: Start, on_message: Send, *, verbose: bool) -> None:
         shared = (
             None if isinstance(start, LocalCluster) else self.env.store.scratch / uuid.uuid4().hex
@@ -66,11 +73,22 @@ class Executor:
             return
         from hpcgnn.execute import execute
 
+        if machine.gpus and self._needs_gpus:
+            fast_path = may_use_fast_path()
+            report = check_own_gpu(fast_path=fast_path)
+            (machine,) = admit({machine: report}, on_event, fast_path=fast_path)
         schedule = self.schedule([machine], on_event)
-        env = replace(self.env, device="cuda:0" if machine.gpus else "cpu")
         while attempt := schedule.take():
-            on_epoch = partial(schedule.advance, attempt)
-            schedule.end(attempt, execute(attempt.request, env, on_epoch))
+            env = replace(self.env, device="cuda:0" if attempt.resources.gpus else "cpu")
+            with fast_path_set(machine.has_fast_path and may_use_fast_path()):
+                outcome = execute(attempt.request, env, partial(schedule.advance, attempt))
+            schedule.end(attempt, outcome)
+            if isinstance(outcome, Failure) and outcome.kind == "lost":
+                # This process is poisoned, and only Ray's workers can be replaced.
+                on_event(Notice(f"{outcome}. The work goes on in new processes."))
+                schedule.close()
+                self.run_on_ray(LocalCluster(machine=machine), on_event, verbose=False)
+                return
 
     def schedule(self, machines: list[Machine], on_event: OnEvent) -> Schedule:
         studies = []
@@ -83,7 +101,7 @@ class Executor:
 
     def _drive(self, shared: Path | None, on_event: OnEvent, stop: threading.Event) -> None:
         from hpcgnn.cluster.driver import drive
-        from hpcgnn.cluster.nodes import check_each, live_machines, with_gpu_memory
+        from hpcgnn.cluster.nodes import ask_each, check_each, live_machines
 
         if not (machines := live_machines()):
             raise HpcgnnError("No node of the Ray cluster offers a CPU.")
@@ -91,7 +109,10 @@ class Executor:
             shared.mkdir(parents=True)
             check = partial(_node_fault, shared, self.env, self.datasets, __version__)
             check_each(machines, check)
-        machines = with_gpu_memory(machines)
+        if machines[0].gpus and self._needs_gpus:
+            fast_path = may_use_fast_path()
+            checks = {m: partial(check_gpus, m.gpus, fast_path=fast_path) for m in machines}
+            machines = admit(ask_each(checks), on_event, fast_path=fast_path)
         drive(self.schedule(machines, on_event), self.env, shared or Path.cwd(), stop)
 
 

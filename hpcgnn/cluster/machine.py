@@ -1,6 +1,7 @@
 """The cores, memory and GPUs that this process may really use."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,11 +11,13 @@ from typing import Self
 import psutil
 
 from hpcgnn.environment import stated_gpu_memory
+from hpcgnn.errors import HpcgnnError
 
 RUNS_A_GPU = 4
 """How many small runs share one."""
 
 _MOST_USEFUL_THREADS = 16
+_DEVICE_VARIABLES = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +28,9 @@ class Machine:
     gpus: int = 0
     gpu_memory: int = 0
     """Bytes of its smallest GPU, or 0 where that is not known."""
+    has_exclusive_gpus: bool = False
+    """Whether they take one process at a time."""
+    has_fast_path: bool = True
     name: str = "this machine"
     address: str = "127.0.0.1"
 
@@ -61,8 +67,9 @@ class Machine:
 def measure_gpu_memory() -> int:
     import torch
 
-    devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
-    sizes = (torch.cuda.get_device_properties(device).total_memory for device in devices)
+    with warnings.catch_warnings(action="ignore"):  # the GPU check explains an unusable driver
+        devices = range(torch.cuda.device_count() if torch.cuda.is_available() else 0)
+        sizes = [torch.cuda.get_device_properties(device).total_memory for device in devices]
     return stated_gpu_memory() or min(sizes, default=0)
 
 
@@ -84,9 +91,19 @@ def _cgroup_limits(name: str) -> Iterator[list[int]]:
 
 
 def _count_gpus() -> int:
-    has_none_allocated = "SLURM_JOB_ID" in os.environ and "CUDA_VISIBLE_DEVICES" not in os.environ
-    if has_none_allocated or version("torch").endswith("+cpu"):
+    has_none_allocated = "SLURM_JOB_ID" in os.environ and _DEVICE_VARIABLES.isdisjoint(os.environ)
+    if has_none_allocated or not _has_gpu_driver() or version("torch").endswith("+cpu"):
         return 0
-    import torch  # a second that a CPU build need not spend
+    try:
+        import torch  # seconds that a launch without GPUs need not spend
+    except (ImportError, OSError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise HpcgnnError(f"This machine cannot load the training code. {cause}") from error
+    with warnings.catch_warnings(action="ignore"):
+        return torch.cuda.device_count()
 
-    return torch.cuda.device_count()
+
+def _has_gpu_driver() -> bool:
+    """NVIDIA's on Linux, in a container, on Jetson or under WSL, or AMD's."""
+    signs = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/nvmap", "/dev/dxg", "/dev/kfd")
+    return any(os.access(sign, os.F_OK) for sign in signs)

@@ -1,11 +1,12 @@
 """Looking at a running Ray from its driver."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import ray
 
-from hpcgnn.cluster.machine import Machine, measure_gpu_memory
+from hpcgnn.cluster.machine import Machine
+from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 
 _SECONDS_TO_ANSWER = 120
@@ -32,29 +33,25 @@ def on_machine(address: str) -> dict[str, float]:
     return {f"node:{address}": 0.001}
 
 
-def with_gpu_memory(machines: list[Machine]) -> list[Machine]:
-    """Ray knows how many GPUs a node has, but not how large they are."""
-    sizes = _ask_each([machine for machine in machines if machine.gpus], measure_gpu_memory)
-    return [replace(machine, gpu_memory=sizes.get(machine, 0)) for machine in machines]
-
-
 def check_each(machines: Iterable[Machine], check: Callable[[], str | None]) -> None:
     """Run `check` on every machine, and refuse by name those on which it finds a fault."""
-    answers = _ask_each(machines, check).items()
+    answers = ask_each(dict.fromkeys(machines, check)).items()
     if faults := [f"Node {machine.name} {fault}." for machine, fault in answers if fault]:
         raise HpcgnnError("\n".join(faults))
 
 
-def _ask_each[Answer](
-    machines: Iterable[Machine], ask: Callable[[], Answer]
-) -> dict[Machine, Answer]:
+def ask_each[Answer](questions: Mapping[Machine, Callable[[], Answer]]) -> dict[Machine, Answer]:
+    """Run each function on its machine, all at once."""
     # A process that has looked at the GPUs could not be given other ones later, so each ends.
-    remote = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(lambda: ask())
-    asked = {m: remote.options(resources=on_machine(m.address)).remote() for m in machines}
+    remote: Any = ray.remote(num_cpus=0, max_retries=0, max_calls=1)(lambda question: question())
+    asked = {
+        machine: remote.options(resources=on_machine(machine.address)).remote(question)
+        for machine, question in questions.items()
+    }
     answers = {}
     for machine, answer in asked.items():
         try:
-            answers[machine] = ray.get(answer, timeout=_SECONDS_TO_ANSWER)
+            answers[machine] = ray.get(answer, timeout=seconds_to_start() + _SECONDS_TO_ANSWER)
         except ray.exceptions.RayError as error:
             cause = str(error).strip().splitlines()[-1]
             raise HpcgnnError(f"Node {machine.name} cannot run hpcgnn: {cause}.") from error

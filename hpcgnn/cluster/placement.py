@@ -6,6 +6,7 @@ from math import ceil
 from typing import NamedTuple
 
 from hpcgnn.cluster.machine import RUNS_A_GPU, Machine
+from hpcgnn.environment import may_share_gpus
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import Cost, estimate, graph_bytes
 from hpcgnn.plan.spec import RunSpec
@@ -51,6 +52,8 @@ class Placer:
         self._machines, self._at_once = machines, at_once
         self._gpus = sum(machine.gpus for machine in machines)
         self._gpu_bytes = min(machine.gpu_memory for machine in machines)
+        self._may_share = may_share_gpus() and not any(m.has_exclusive_gpus for m in machines)
+        self._all_use_gpus = all(run.record.uses_gpu for run in runs)
         # A worker keeps every graph that it has met.
         graphs = {run.dataset for run in runs}
         self._worker_bytes = _WORKER_BYTES + sum(graph_bytes(graph.size) for graph in graphs)
@@ -65,6 +68,11 @@ class Placer:
             self._known[key] = self._resources(run, is_last_try)
         return self._known[key]
 
+    def has_free_slot(self, machine: Machine, load: Sequence[Resources]) -> bool:
+        """Whether the least of runs would fit."""
+        gpus = 1 / RUNS_A_GPU if machine.gpus and self._all_use_gpus else 0
+        return _room(Resources(1, 1, gpus, 0, False), machine, load) > 0
+
     def _check(self, run: RunSpec) -> None:
         resources, cost = self.resources(run), estimate(run)
         cores = max(machine.cpus for machine in self._machines)
@@ -75,12 +83,13 @@ class Placer:
         if not self._has_room(resources):
             total = sum(machine.cpus for machine in self._machines)
             has = f"{self._gpus} GPUs and {total} cores" if self._gpus else f"{total} cores"
+            needs = "GPU and cores" if self._gpus else "cores"
             raise HpcgnnError(
                 f"workers={resources.workers} with threads={resources.threads} cannot be placed on "
-                f"{has}. Each worker needs its own{' GPU and' * bool(self._gpus)} cores."
+                f"{has}. Each worker needs its own {needs}."
             )
         needed = cost.memory_of_each(resources.workers)
-        if 0 < self._gpu_bytes < needed / _LARGEST_OVERESTIMATE:
+        if resources.gpus and 0 < self._gpu_bytes < needed / _LARGEST_OVERESTIMATE:
             raise HpcgnnError(
                 f"{run} needs about {needed / 1e9:,.0f} GB on each of {resources.workers} GPUs, "
                 f"which have {self._gpu_bytes / 1e9:.0f} GB. "
@@ -95,14 +104,16 @@ class Placer:
             and _CUDA_BYTES + cost.memory <= self._gpu_bytes / RUNS_A_GPU
             and cost.work <= _SMALL_EPOCH * asked.epochs
         )
-        shares_gpu = is_small and self._at_once > self._gpus and not is_last_try
+        shares_gpu = self._may_share and is_small and self._at_once > self._gpus and not is_last_try
+        share = 1 / RUNS_A_GPU if shares_gpu else 1
+        gpus = share if self._gpus and run.record.uses_gpu else 0
         at_once = ceil(max(self._at_once, workers) / len(self._machines))
         # Each worker prepares the whole graph's features before it takes its share.
-        memory = max(cost.input_memory, 0 if self._gpus else cost.memory_of_each(workers))
+        memory = max(cost.input_memory, 0 if gpus else cost.memory_of_each(workers))
         resources = Resources(
             workers=workers,
             threads=asked.threads or min(m.threads_for(at_once) for m in self._machines),
-            gpus=bool(self._gpus) * (1 / RUNS_A_GPU if shares_gpu else 1),
+            gpus=gpus,
             memory=self._worker_bytes + memory,
             is_exclusive=is_last_try,
         )
@@ -129,20 +140,14 @@ def find_placement(resources: Resources, loads: Loads) -> list[Machine]:
         # The estimate could be too high, so the run may try the largest machines on its own.
         resources = resources._replace(memory=0, is_exclusive=True)
         able = [machine for machine in loads if _room(resources, machine, ())]
-        least = (
-            0.9 * max((machine.memory for machine in able), default=0) * (resources.workers == 1)
-        )
+        largest = max((machine.memory for machine in able), default=0)
+        least = 0.9 * largest if resources.workers == 1 else 0
         loads = {machine: loads[machine] for machine in able if machine.memory >= least}
     rooms = Counter({machine: _room(resources, machine, load) for machine, load in loads.items()})
     if holding_all := [machine for machine in rooms if rooms[machine] >= resources.workers]:
         return [min(holding_all, key=lambda machine: len(loads[machine]))] * resources.workers
     placement = [machine for machine, room in rooms.most_common() for _ in range(room)]
     return placement[: resources.workers] if len(placement) >= resources.workers else []
-
-
-def has_free_slot(machine: Machine, load: Sequence[Resources]) -> bool:
-    """Whether the least of runs would fit."""
-    return _room(Resources(1, 1, bool(machine.gpus) / RUNS_A_GPU, 0, False), machine, load) > 0
 
 
 def _kind(run: RunSpec) -> tuple[Hashable, ...]:

@@ -52,11 +52,17 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN_PATH": str(token_file),
         }
+    if (gpus := environment.get("ROCR_VISIBLE_DEVICES")) is not None:
+        # Slurm names AMD GPUs here alone. Ray insists on HIP's variable, which indexes this list.
+        numbers = range(len(gpus.split(",")) if gpus else 0)
+        environment.setdefault("HIP_VISIBLE_DEVICES", ",".join(map(str, numbers)))
+    # Compiled kernels must outlive the private home, or each launch would compile them again.
+    environment.setdefault("TRITON_HOME", str(Path.home()))
     return environment | {
         **ONE_THREAD,
         "TMPDIR": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
-        "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
+        "PYTHONPATH": python_path(),
         # Under `uv run`, Ray would ship the current folder to workers and have uv start them.
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
@@ -64,6 +70,11 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
         # Despite its name, this is what stops Ray from probing for a public address on Linux.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
+
+
+def python_path() -> str:
+    """The PYTHONPATH with which another process imports what this one does."""
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
 def gather_logs(folder: Path) -> str:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hpcgnn.cluster.events import Ended, Notice, OnEvent, Progress, Running
 from hpcgnn.cluster.machine import Machine
-from hpcgnn.cluster.placement import Placer, Resources, find_placement, has_free_slot
+from hpcgnn.cluster.placement import Placer, Resources, find_placement
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import likely_epochs, likely_work
 from hpcgnn.plan.request import RunRequest
@@ -20,6 +20,18 @@ if TYPE_CHECKING:
 ATTEMPTS = 3
 
 
+class History(NamedTuple):
+    """What befell a run's earlier attempts."""
+
+    attempts_spent: int = 0
+    lost_on: frozenset[Machine] = frozenset()
+    had_gpu_fault: bool = False
+
+    @property
+    def leaves_one_try(self) -> bool:
+        return self.attempts_spent == ATTEMPTS - 1
+
+
 @dataclass(eq=False)
 class Attempt:
     """One try at a run, from the queue to its outcome."""
@@ -27,8 +39,8 @@ class Attempt:
     asked: RunRequest
     work: float
     resources: Resources
-    study: Study | None = None
-    number: int = 1
+    study: Study | None
+    history: History
     epoch: int = 0
     placement: list[Machine] = field(default_factory=list)
     """The machine of each worker."""
@@ -55,13 +67,14 @@ class Schedule:
     ) -> None:
         self.machines = machines
         self.is_stopping = False
-        self._placer, self._on_event = placer, on_event
-        self._waiting = sorted(map(self._attempt, requests), key=lambda attempt: -attempt.work)
+        self._placer, self.on_event = placer, on_event
+        attempts = (self._attempt(request, None, History()) for request in requests)
+        self._waiting = sorted(attempts, key=lambda attempt: -attempt.work)
         self._running: list[Attempt] = []
         # A study's trials are not known yet, so each counts as a typical one.
         typical = {study: likely_work(study.spec.typical_run) for study in studies}
         self._studies = dict(sorted(typical.items(), key=lambda item: -item[1]))
-        self._runs_left, self._work_left = len(requests), sum(j.work for j in self._waiting)
+        self._runs_left, self._work_left = len(requests), sum(a.work for a in self._waiting)
         self._total, self._total_work = self._left()
 
     @property
@@ -83,16 +96,22 @@ class Schedule:
         for running in self._running:
             for machine in running.placement:
                 loads.get(machine, []).append(running.resources)
-        if self.is_stopping or not any(has_free_slot(*load) for load in loads.items()):
+        if self.is_stopping or not any(self._placer.has_free_slot(*load) for load in loads.items()):
             return None
-        placement = cache(partial(find_placement, loads=loads))
+
+        @cache
+        def placement(resources: Resources, lost_on: frozenset[Machine]) -> list[Machine]:
+            """A run waits for other machines than those that lost it, if they could hold it."""
+            others = {machine: load for machine, load in loads.items() if machine not in lost_on}
+            can_avoid = lost_on and find_placement(resources, dict.fromkeys(others, ()))
+            return find_placement(resources, others if can_avoid else loads)
 
         def first_to_fit(attempts: Iterable[Attempt]) -> Attempt | None:
-            return next((attempt for attempt in attempts if placement(attempt.resources)), None)
+            return next((a for a in attempts if placement(a.resources, a.history.lost_on)), None)
 
         attempt = first_to_fit(self._waiting) or first_to_fit(self._from_a_study())
         if attempt is not None:
-            attempt.placement = placement(attempt.resources)
+            attempt.placement = placement(attempt.resources, attempt.history.lost_on)
             self._waiting.remove(attempt)
             self._running.append(attempt)
             self._report()
@@ -102,16 +121,20 @@ class Schedule:
         attempt.epoch = epoch
         self._report()
 
-    def put_back(self, attempt: Attempt, number: int) -> None:
+    def put_back(self, attempt: Attempt, history: History | None = None) -> None:
         self._running.remove(attempt)
-        self._waiting.insert(0, self._attempt(attempt.asked, attempt.study, number))
+        again = self._attempt(attempt.asked, attempt.study, history or attempt.history)
+        self._waiting.insert(0, again)
 
-    def end(self, attempt: Attempt, outcome: Outcome) -> None:
-        kind = outcome.kind if isinstance(outcome, Failure) else None
-        if kind in ("lost", "memory") and attempt.number < ATTEMPTS:
-            self.put_back(attempt, ATTEMPTS if kind == "memory" else attempt.number + 1)
+    def end(self, attempt: Attempt, outcome: Outcome, *, is_gpu_fault: bool = False) -> None:
+        kind, history = outcome.kind if isinstance(outcome, Failure) else None, attempt.history
+        if kind == "memory" and not history.leaves_one_try:
+            self.put_back(attempt, history._replace(attempts_spent=ATTEMPTS - 1))
+        elif kind == "lost" and not history.leaves_one_try:
+            spent, lost_on = history.attempts_spent + 1, history.lost_on.union(attempt.placement)
+            self.put_back(attempt, History(spent, lost_on, history.had_gpu_fault or is_gpu_fault))
         elif isinstance(outcome, Suspended):
-            self.put_back(attempt, attempt.number)
+            self.put_back(attempt)
         elif study := attempt.study:
             self._running.remove(attempt)
             self._guarded(study, lambda: study.tell(attempt.request, outcome))
@@ -120,18 +143,23 @@ class Schedule:
             self._runs_left -= 1
             self._work_left -= attempt.work
         self._report()
-        self._on_event(Ended(str(attempt.request), outcome, attempt.study is not None))
+        self.on_event(Ended(str(attempt.request), outcome, attempt.study is not None))
 
-    def _attempt(self, request: RunRequest, study: Study | None = None, number: int = 1) -> Attempt:
-        resources = self._placer.resources(request.spec, is_last_try=number == ATTEMPTS)
-        return Attempt(request, likely_work(request.spec), resources, study, number)
+    def close(self) -> None:
+        """Let another process take the studies over."""
+        for study in self._studies:
+            study.close()
+
+    def _attempt(self, request: RunRequest, study: Study | None, history: History) -> Attempt:
+        resources = self._placer.resources(request.spec, is_last_try=history.leaves_one_try)
+        return Attempt(request, likely_work(request.spec), resources, study, history)
 
     def _from_a_study(self) -> list[Attempt]:
         """One new trial, unless an earlier one still waits for room."""
         busy = {attempt.asked.spec.run_id for attempt in (*self._waiting, *self._running)}
         for study in () if any(attempt.study for attempt in self._waiting) else self._studies:
             if request := self._guarded(study, partial(study.ask, busy)):
-                self._waiting.append(self._attempt(request, study))
+                self._waiting.append(self._attempt(request, study, History()))
                 return self._waiting[-1:]
         return []
 
@@ -141,7 +169,7 @@ class Schedule:
             return step()
         except (HpcgnnError, OSError) as error:
             study.close()
-            self._on_event(Notice(f"The study {study.spec} halted. {error}"))
+            self.on_event(Notice(f"The study {study.spec} halted. {error}"))
             return None
 
     def _left(self) -> tuple[int, float]:
@@ -159,4 +187,4 @@ class Schedule:
             work = self._studies[attempt.study] if attempt.study else attempt.work
             work_left -= work * attempt.epoch / likely_epochs(settings, attempt.epoch)
         fraction = min(1 - work_left / self._total_work, 1) if self._total_work else 0
-        self._on_event(Progress(self._total - runs_left, self._total, fraction, running))
+        self.on_event(Progress(self._total - runs_left, self._total, fraction, running))

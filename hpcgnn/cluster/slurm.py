@@ -86,8 +86,18 @@ def submit(command: Sequence[str]) -> str:
 def queue_state(job_id: str) -> str | None:
     """Slurm's word on the job, or None if it has forgotten it or cannot be asked."""
     command = ["squeue", "--noheader", "--states=all", "--format=%T (%r)", f"--jobs={job_id}"]
+    return _ask(command).removesuffix(" (None)") or None
+
+
+def configuration() -> dict[str, str] | None:
+    """The controller's settings, or None if it cannot be asked."""
+    lines = (line.partition("=") for line in _ask(["scontrol", "show", "config"]).splitlines())
+    return {key.strip(): value.strip() for key, equals, value in lines if equals} or None
+
+
+def _ask(command: list[str]) -> str:
     try:
         answer = subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS_TO_ANSWER)
     except OSError, subprocess.TimeoutExpired:
-        return None
-    return answer.stdout.strip().removesuffix(" (None)") or None
+        return ""
+    return answer.stdout.strip()

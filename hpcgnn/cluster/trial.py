@@ -1,31 +1,69 @@
 """What a Ray worker runs for each of Tune's trials, and what it asks Ray for."""
 
-from dataclasses import replace
+import os
+from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
+import ray
 from ray import tune
 
 from hpcgnn.cluster.distributed import execute_distributed
+from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.nodes import on_machine
+from hpcgnn.cluster.placement import Resources
 from hpcgnn.cluster.worker import execute_in_worker
+from hpcgnn.plan.request import RunRequest
+from hpcgnn.store.failures import Failure, Outcome
+from hpcgnn.store.run_environment import RunEnvironment
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialConfig:
+    request: RunRequest
+    resources: Resources
+    placement: list[Machine]
+    fast_path: bool
+    gpu_faults: Counter[str] | None
+    """If given, the trial reserves all its node's GPUs, and takes the one with the fewest faults.
+
+    That is the only way to avoid a certain GPU, since Ray chooses which one a trial gets.
+    """
+
+
+@dataclass(frozen=True)
+class TrialEnd:
+    outcome: Outcome
+    faulty_gpu: str | None = None
 
 
 def trial_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     """One group for all workers, which Ray grants whole or not at all, so none can deadlock."""
-    resources = config["resources"]
+    trial: TrialConfig = config["trial"]
+    resources, takes_all_gpus = trial.resources, trial.gpu_faults is not None
     bundles = [
-        {"CPU": resources.threads, "GPU": resources.gpus} | on_machine(machine.address)
-        for machine in config["placement"]
+        {"CPU": resources.threads, "GPU": machine.gpus if takes_all_gpus else resources.gpus}
+        | on_machine(machine.address)
+        for machine in trial.placement
     ]
     return tune.PlacementGroupFactory(bundles if resources.workers == 1 else [{}, *bundles])
 
 
 def run_trial(config: dict[str, Any]) -> dict[str, Any]:
-    request, env, resources = config["request"], config["env"], config["resources"]
-    if resources.workers > 1:
-        return {"outcome": [execute_distributed(request, env, config["placement"], _report)]}
-    env = replace(env, device="cuda:0" if resources.gpus else "cpu")
-    return {"outcome": [execute_in_worker(request, env, _report)]}
+    trial: TrialConfig = config["trial"]
+    env: RunEnvironment = config["env"]
+    if trial.resources.workers > 1:
+        outcome = execute_distributed(trial.request, env, trial.placement, trial.fast_path, _report)
+        return {"end": TrialEnd(outcome)}
+    gpus, faults = [str(gpu) for gpu in ray.get_gpu_ids()], trial.gpu_faults or Counter()
+    gpu = min(gpus, key=lambda gpu: faults[gpu], default=None)
+    env = replace(env, device="cpu" if gpu is None else f"cuda:{gpus.index(gpu)}")
+    outcome = execute_in_worker(trial.request, env, trial.fast_path, _report)
+    if isinstance(outcome, Failure) and outcome.kind == "lost":
+        # Tune would reuse this poisoned process, and an orderly exit could hang in CUDA.
+        tune.report({"end": TrialEnd(outcome, gpu)})
+        os._exit(1)
+    return {"end": TrialEnd(outcome)}
 
 
 def _report(epoch: int) -> None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -114,3 +116,14 @@ def test_a_dry_run_shows_the_estimates_and_the_placement():
     memory, work, *resources = rows["sage"]
     assert resources == ["1", "GPU"]
     assert float(memory) > float(rows["gat"][0]) > 0 and float(work.replace(",", "")) > 1000
+
+
+def test_a_gpu_is_not_shared_in_exclusive_mode_or_when_told_not_to(monkeypatch):
+    assert Placer(nodes(), [], at_once=100).resources(run()).gpus == 0.25
+    exclusive = [replace(machine, has_exclusive_gpus=True) for machine in nodes()]
+    assert Placer(exclusive, [], at_once=100).resources(run()).gpus == 1
+    monkeypatch.setenv("HPCGNN_SHARE_GPUS", "0")
+    assert Placer(nodes(), [], at_once=100).resources(run()).gpus == 1
+    monkeypatch.setenv("HPCGNN_SHARE_GPUS", "no")
+    with pytest.raises(HpcgnnError, match="HPCGNN_SHARE_GPUS must be 0 or 1"):
+        Placer(nodes(), [], at_once=100)

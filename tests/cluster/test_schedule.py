@@ -6,6 +6,7 @@ from hpcgnn import api
 from hpcgnn.cluster.events import Progress, ignore
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
+from hpcgnn.cluster.sandbox import sealed_environment
 from hpcgnn.cluster.schedule import ATTEMPTS, Schedule
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
@@ -135,7 +136,39 @@ def test_a_slurm_allocation_bounds_the_machine(monkeypatch):
         monkeypatch.setenv(f"SLURM_{name}", value)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr("hpcgnn.cluster.machine.version", lambda _: "2.13.0+cu130")
+    monkeypatch.setattr("hpcgnn.cluster.machine._has_gpu_driver", lambda: True)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
     assert Machine.detect() == Machine(cpus=1, memory=300 << 20, gpus=0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
     assert Machine.detect().gpus == 2
+
+
+@pytest.mark.parametrize("variable", ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
+def test_amd_s_variables_show_that_a_job_has_gpus(monkeypatch, variable):
+    monkeypatch.setattr("os.environ", {"SLURM_JOB_ID": "1", variable: "2,3"})
+    monkeypatch.setattr("hpcgnn.cluster.machine.version", lambda _: "2.16.0+rocm7.2")
+    monkeypatch.setattr("hpcgnn.cluster.machine._has_gpu_driver", lambda: True)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
+    assert Machine.detect().gpus == 2
+
+
+def test_ray_understands_the_amd_gpus_that_slurm_gave(monkeypatch, tmp_path):
+    from ray._private.accelerators import AMDGPUAcceleratorManager
+
+    monkeypatch.setattr("os.environ", {"ROCR_VISIBLE_DEVICES": "2,5"})
+    monkeypatch.setattr("os.environ", sealed_environment(tmp_path, None))
+    assert AMDGPUAcceleratorManager.get_current_process_visible_accelerator_ids() == ["0", "1"]
+
+
+def test_a_lost_run_waits_for_another_machine_while_there_is_one():
+    one, other = (Machine(cpus=1, memory=8 * GB, name=name) for name in "ab")
+    schedule = schedule_of([("cora", "sage"), ("cora", "mlp")], [one, other])
+    unlucky, lucky = schedule.take(), schedule.take()
+    lost = Failure(run_id="", run="", kind="lost", cause="")
+    schedule.end(unlucky, lost)
+    assert schedule.take() is None
+    schedule.end(lucky, DONE)
+    again = schedule.take()
+    assert again.placement == lucky.placement
+    schedule.end(again, lost)
+    assert schedule.take() is not None

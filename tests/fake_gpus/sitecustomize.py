@@ -1,6 +1,12 @@
 """On PYTHONPATH, this makes every process take the GPUs in CUDA_VISIBLE_DEVICES for real.
 
-A worker notes which one it would use in FAKE_GPU_LOG, and then trains on the CPU.
+A worker notes which one it would use in FAKE_GPU_LOG, and then trains on the CPU. Faults:
+
+FAKE_UNUSABLE     torch raises this at its first use of a GPU
+FAKE_FAST_PATH    `crash`, or the cause that the fast path's check gives
+FAKE_FAULTY_HOST  limits those two to one node
+FAKE_BAD_GPU      this GPU poisons each process that trains on it
+FAKE_BAD_KERNEL   the fast path poisons each process that trains with it
 """
 
 import json
@@ -17,25 +23,60 @@ def visible():
     return [gpu for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if gpu]
 
 
+def fault(name):
+    host = socket.gethostname()
+    return os.environ.get(name) if os.environ.get("FAKE_FAULTY_HOST", host) == host else None
+
+
 def patch_machine(module):
     module._count_gpus = lambda: len(visible())
 
 
+def patch_probe(module):
+    def try_plain_torch(index):
+        if message := fault("FAKE_UNUSABLE"):
+            raise RuntimeError(message)
+        return "Stand-in", f"uuid-{visible()[index]}"
+
+    def try_fast_path(index):
+        if (cause := fault("FAKE_FAST_PATH")) == "crash":
+            os.kill(os.getpid(), 9)
+        return cause
+
+    module.try_plain_torch, module.try_fast_path = try_plain_torch, try_fast_path
+
+
 def patch_execute(module):
-    execute = module.execute
+    execute, is_poisoned = module.execute, False
 
     def on_the_cpu(request, env, on_epoch):
-        use = {"run": request.spec.run_id, "host": socket.gethostname(), "start": time.time()}
-        use |= {"gpu": visible()[int(env.device.removeprefix("cuda:"))], "sees": visible()}
-        outcome = execute(request, replace(env, device="cpu"), on_epoch)
+        gpu = None if env.device == "cpu" else visible()[int(env.device.removeprefix("cuda:"))]
+        is_fast = os.environ.get("HPCGNN_FAST_PATH") != "0"
+        use = {"run": request.spec.run_id, "host": socket.gethostname(), "pid": os.getpid()}
+        use |= {"gpu": gpu, "sees": visible(), "is_fast": is_fast, "start": time.time()}
+        use |= {"triton_cache": os.environ.get("TRITON_HOME")}
+
+        def watch(epoch):
+            nonlocal is_poisoned
+            is_poisoned |= gpu == os.environ.get("FAKE_BAD_GPU", "none")
+            is_poisoned |= is_fast and "FAKE_BAD_KERNEL" in os.environ
+            if is_poisoned:
+                raise RuntimeError("CUDA error: an illegal memory access was encountered")
+            return on_epoch(epoch)
+
+        outcome = execute(request, replace(env, device="cpu"), watch)
         with Path(os.environ["FAKE_GPU_LOG"]).open("a") as log:
-            log.write(json.dumps(use | {"end": time.time()}) + "\n")
+            log.write(json.dumps(use | {"end": time.time(), "is_poisoned": is_poisoned}) + "\n")
         return outcome
 
     module.execute = on_the_cpu
 
 
-PATCHES = {"hpcgnn.cluster.machine": patch_machine, "hpcgnn.execute": patch_execute}
+PATCHES = {
+    "hpcgnn.cluster.machine": patch_machine,
+    "hpcgnn.cluster.gpu_probe": patch_probe,
+    "hpcgnn.execute": patch_execute,
+}
 
 
 class PatchingFinder:
