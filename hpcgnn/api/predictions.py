@@ -65,28 +65,31 @@ class Predictor:
     @cached_property
     def evaluation(self) -> Evaluation:
         """The scores of the very models that predict, or with `refit` of those that they repeat."""
-        probabilities = Ensemble.of(self._task, self._validated).probabilities
-        test = self._task.test_of(self._graph)
-        return evaluate(self._task, test, probabilities, self._calibration)
+        model, test = self._validated, self._task.test_of(self._graph)
+        return evaluate(self._task, test, model.model.probabilities, model.calibration)
 
     def summary(self) -> str:
         """What predicts, how well, and from which probability it predicts a rare class."""
         return summarise(
             self.choice,
             self.evaluation,
-            self._calibration,
+            self._validated.calibration,
             self._graph.class_names,
-            trained_again=sum(model.run.rerun is not None for model in self._validated),
+            trained_again=sum(model.run.rerun is not None for model in self._members),
             is_refitted=self._refit,
         )
 
     def model(self) -> Calibrated:
         """All that predicts as one fitted model, which can be saved or given another graph."""
-        return self._fitted(with_weights=True)
+        if self._refit:
+            return self._refitted(with_weights=True)
+        return self._calibrated(
+            self._source.obtain(self.choice.members, "split", with_weights=True)
+        )
 
     def predictions(self, *, probabilities: bool = False, embeddings: bool = False) -> pl.DataFrame:
         """A row for each node. Embeddings are those of the best single network."""
-        fitted = self._fitted(with_weights=False)
+        fitted = self._refitted(with_weights=False) if self._refit else self._validated
         split = fold_split(self._graph, self._run.seed, None) if self._refit else self._task.split
         codes = (self._graph.labels == UNLABELLED).astype(int)
         for code, nodes in enumerate(split, start=2):
@@ -156,26 +159,26 @@ class Predictor:
         return pl.Series(self._graph.class_names)
 
     @cached_property
-    def _validated(self) -> list[StoredModel]:
+    def _members(self) -> list[StoredModel]:
         return self._source.obtain(self.choice.members, "split")
 
     @cached_property
-    def _calibration(self) -> Calibration:
-        return self._calibrate(self._validated)
+    def _validated(self) -> Calibrated:
+        return self._calibrated(self._members)
 
-    def _calibrate(self, models: list[StoredModel]) -> Calibration:
-        is_weighted = any(model.run.settings.class_weights != "none" for model in models)
-        probabilities = Ensemble.of(self._task, models).probabilities
-        return Calibration.fit(
-            self._task, probabilities, is_weighted=is_weighted, thresholds=self._thresholds
+    def _calibrated(self, members: list[StoredModel]) -> Calibrated:
+        ensemble = Ensemble.of(self._task, members)
+        is_weighted = any(member.run.settings.class_weights != "none" for member in members)
+        calibration = Calibration.fit(
+            self._task, ensemble.probabilities, is_weighted=is_weighted, thresholds=self._thresholds
         )
+        return Calibrated(ensemble, calibration)
 
-    def _fitted(self, *, with_weights: bool) -> Calibrated:
-        """Refitted models have no validation nodes, so they borrow the calibration."""
-        members, obtain = self.choice.members, self._source.obtain
-        validated = obtain(members, "split", with_weights=with_weights and not self._refit)
-        refitted = obtain(members, "all", with_weights=with_weights) if self._refit else []
-        return Calibrated(Ensemble.of(self._task, validated, refitted), self._calibrate(validated))
+    def _refitted(self, *, with_weights: bool) -> Calibrated:
+        """These models have no validation nodes, so they borrow the calibration."""
+        refitted = self._source.obtain(self.choice.members, "all", with_weights=with_weights)
+        ensemble = Ensemble.of(self._task, self._members, refitted)
+        return Calibrated(ensemble, self._validated.calibration)
 
     def _single(self, finished: FinishedRun) -> StoredModel:
         labels: Rerun = "all" if self._refit else "split"

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol, Self
+from zipfile import BadZipFile
 
 import numpy as np
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.files import atomic_write
 from hpcgnn.task.calibration import log_probabilities
 from hpcgnn.task.task import Task
 from hpcgnn.train.result import History, Pruned, Suspended
@@ -67,8 +69,6 @@ class Fitted(ABC):
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray], *, trust_plug_ins: bool = False) -> "Fitted":
         def decode(value: State) -> Any:
-            if value.get("format_version", 0) > _FORMAT_VERSION:
-                raise HpcgnnError("The model was saved by a newer hpcgnn. Upgrade this one.")
             if "plug_in" in value and not trust_plug_ins:
                 raise HpcgnnError(
                     f"The model would import and run {value['plug_in']}. "
@@ -80,17 +80,23 @@ class Fitted(ABC):
                 return resolve_name(f"{__package__}.{value['$class']}").from_state(value["state"])
             return value
 
-        return json.loads(arrays[_INDEX].tobytes(), object_hook=decode)["model"]
+        index = arrays[_INDEX].tobytes()
+        if json.loads(index)["format_version"] > _FORMAT_VERSION:
+            raise HpcgnnError("The model was saved by a newer hpcgnn. Upgrade this one.")
+        return json.loads(index, object_hook=decode)["model"]
 
     def save(self, path: Path | str) -> None:
         """As an npz archive, without pickle."""
-        with Path(path).open("wb") as file:
+        with atomic_write(Path(path), scratch=Path(path).parent) as file:
             np.savez(file, allow_pickle=False, **self.to_arrays())
 
     @staticmethod
     def load(path: Path | str, *, trust_plug_ins: bool = False) -> "Fitted":
-        with np.load(path) as arrays:
-            return Fitted.from_arrays(arrays, trust_plug_ins=trust_plug_ins)
+        try:
+            with Path(path).open("rb") as file, np.load(file) as arrays:
+                return Fitted.from_arrays(arrays, trust_plug_ins=trust_plug_ins)
+        except (OSError, EOFError, KeyError, TypeError, ValueError, BadZipFile) as error:
+            raise HpcgnnError(f"Cannot load a model from {path}: {error}") from error
 
 
 class Trained(Fitted):

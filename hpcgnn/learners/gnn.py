@@ -92,8 +92,8 @@ class FittedGNN(Trained):
             state["model"] = state.pop("plug_in")
         elif is_plug_in(state["model"]):
             raise HpcgnnError(f"The saved model names {state['model']} as a built-in one.")
-        parts = {"settings": Settings(**state["settings"]), "scaler": Scaler(*state["scaler"])}
-        return cls(**state | parts)
+        state["settings"], state["scaler"] = Settings(**state["settings"]), Scaler(*state["scaler"])
+        return cls(**state)
 
     def _network(self, graph: Graph) -> Network:
         check_features(graph, self.features)

@@ -104,14 +104,17 @@ def _slope_and_biases(
 
 
 def _threshold_of_best_f1(scores: np.ndarray, is_member: np.ndarray) -> float:
-    """Halfway between two of the scores. NaN if there is no member, or nothing to tell apart."""
+    """Half of the best F1 that any cut reaches. NaN without a member, or if all scores are equal.
+
+    For calibrated probabilities that is the threshold which maximises F1. With few members it
+    varies much less than the place of the best cut does.
+    """
     order = np.argsort(-scores, kind="stable")
     scores, found = scores[order], np.cumsum(is_member[order])
     cuts = np.flatnonzero(scores[:-1] > scores[1:])
     if not found[cuts].any():
         return np.nan
-    best = cuts[np.argmax(found[cuts] / (cuts + 1 + found[-1]))]
-    return float(scores[best : best + 2].mean())
+    return float(np.max(found[cuts] / (cuts + 1 + found[-1])))
 
 
 def _log_softmax(logits: np.ndarray) -> np.ndarray:

@@ -163,7 +163,9 @@ def test_the_command_writes_files_in_which_ids_stay_text():
     api.train("shop", "gcn", settings=QUICK)
     predict = ["predict", "--dataset", "shop", "--to"]
     assert "must be a file whose name ends in .csv" in hpcgnn(*predict, "p.xlsx", code=1).stderr
-    done = hpcgnn(*predict, "p.csv", "--disputed", "d.parquet", "--weights", "w.safetensors")
+    others = ["--disputed", "d.parquet", "--weights", "w.safetensors", "--probabilities"]
+    done = hpcgnn(*predict, "p.csv", *others)
+    assert pl.read_csv("p.csv", infer_schema=False).columns[4:] == [f"p_{name}" for name in NAMES]
     assert "1 values that a spreadsheet would run" in done.stderr
     assert pl.read_csv("p.csv", infer_schema=False)["id"].to_list() == ["007", "'=1+1", *IDS[2:]]
     assert "label" in pl.read_parquet("d.parquet").columns and Path("w.safetensors").exists()

@@ -69,6 +69,13 @@ def test_a_killed_run_goes_on_from_its_last_whole_save(run, is_damaged, first_ep
     assert science("parts").equals(science("whole"))
 
 
+def test_interrupted_trees_begin_again_and_end_the_same(run):
+    _, all_epochs = run("whole", "trees")
+    assert run("parts", "trees", lambda epoch: epoch == 9)[0] == Suspended(9)
+    assert run("parts", "trees")[1] == all_epochs
+    assert science("parts").equals(science("whole"))
+
+
 def test_a_run_that_was_finished_meanwhile_is_not_trained(run):
     outcome, _ = run("results")
     assert run("results") == (outcome, [])
