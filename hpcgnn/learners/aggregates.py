@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense
 from hpcgnn.registry import TreeCost
@@ -31,12 +32,15 @@ class Aggregates(NamedTuple):
         ranked = np.argsort(-_separation(features[task.train.nodes], task), kind="stable")
         half = TreeCost.SPREAD // 2
         seed = Stream.INITIALISATION.key(task.seed) % 2**32
-        components = randomized_svd(features, half, random_state=seed)[2].T
+        # Rounding depends on the number of threads, and a split between two values could follow it.
+        with threadpool_limits(1, user_api="blas"):
+            components = randomized_svd(features, half, random_state=seed)[2].T
         return cls(hops, ranked[: TreeCost.OWN], ranked[:half], components)
 
     def table(self, adjacency: sp.csr_array, features: FeatureMatrix) -> np.ndarray:
         """Own features; with hops, also degrees, neighbours' deviations, and each hop's means."""
-        projected = features @ self.components
+        with threadpool_limits(1, user_api="blas"):
+            projected = features @ self.components
         parts = [as_dense(features[:, self.own]), projected]
         if self.hops:
             degrees = adjacency.sum(axis=1)

@@ -47,9 +47,9 @@ def _of_trees(spec: RunSpec, trees: TreeCost) -> Cost:
     visits = size.nodes * columns * log2(trees.leaves) / 4 + histograms
     work = _TREE_PENALTY * a_round * settings.feature_fraction * visits + _EPOCH_OVERHEAD
     values = size.nodes * size.features if settings.feature_noise else size.nonzeros
-    memory = 32 * values + 16 * (
-        size.nodes * (columns + 3 * size.classes) + histograms + size.edges
-    )
+    table = size.nodes * (columns + 3 * size.classes)
+    components = trees.SPREAD * size.features
+    memory = 32 * values + 16 * (table + components + histograms + size.edges)
     parameters = 2 * trees.leaves * a_round * likely_epochs(settings)
     return Cost(work * settings.epochs, memory, parameters, memory, memory)
 
