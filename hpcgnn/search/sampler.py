@@ -1,7 +1,9 @@
 """Optuna's part: each draw comes from a study rebuilt from the stored trials."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -17,7 +19,7 @@ from hpcgnn.store.studies import Trial
 # Optuna's default of 10 would make half of a small budget random.
 _STARTUP_TRIALS = 6
 _GUIDED_DRAWS, _DRAWS = 8, 200
-_DRAWS_FOR_A_CHEAP_TRIAL = 4
+_DRAWS_FOR_A_CHEAP_TRIAL, _MOST_DRAWS_FOR_A_CHEAP_TRIAL = 4, 16
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -41,9 +43,9 @@ def next_trial(spec: StudySpec, earlier: Sequence[Trial], known: int) -> Trial:
     """The trial after `earlier`, guided by the outcomes of the first `known` of them alone."""
     tried = {trial.run_id for trial in earlier}
     fresh = (trial for trial in _draws(spec, earlier, known) if trial.run_id not in tried)
-    wanted = _DRAWS_FOR_A_CHEAP_TRIAL if len(earlier) < spec.search.cheap_trials else 1
-    if candidates := list(islice(fresh, wanted)):
-        return min(candidates, key=lambda trial: _work(spec, trial))
+    is_cheap = len(earlier) < spec.search.cheap_trials
+    if trial := _cheapest(spec, fresh, earlier) if is_cheap else next(fresh, None):
+        return trial
     repeat = next(_draws(spec, earlier, known))
     repeat.state = "repeat"
     return repeat
@@ -65,6 +67,22 @@ def as_optuna_trial(space: Space, trial: Trial, *, is_known: bool = True) -> Fro
         intermediate_values=dict(trial.steps) if is_known else {},
         user_attrs={"run_id": trial.run_id, "state": trial.state, "parameters": trial.parameters},
     )
+
+
+def _cheapest(spec: StudySpec, draws: Iterator[Trial], earlier: Sequence[Trial]) -> Trial | None:
+    """The cheapest of a few draws, and of more while it costs more than every first recipe.
+
+    Where the best trials lack a setting, as trees lack a width, TPE proposes its least tried
+    values, and those are the costliest.
+    """
+    work = partial(_work, spec)
+    limit = max(map(work, earlier[: len(spec.first_params())]), default=math.inf)
+    candidates: list[Trial] = []
+    for trial in islice(draws, _MOST_DRAWS_FOR_A_CHEAP_TRIAL):
+        candidates.append(trial)
+        if len(candidates) >= _DRAWS_FOR_A_CHEAP_TRIAL and min(map(work, candidates)) <= limit:
+            break
+    return min(candidates, key=work, default=None)
 
 
 def _draws(spec: StudySpec, earlier: Sequence[Trial], known: int) -> Iterator[Trial]:
