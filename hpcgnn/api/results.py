@@ -9,7 +9,7 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
 from hpcgnn.plan.record import Plan
 from hpcgnn.report.document import Report, build_report, save_report
-from hpcgnn.store.contents import Contents, required_plans
+from hpcgnn.store.contents import STATUS_COLUMNS, Contents, required_plans
 from hpcgnn.store.jobs import JobRecord, read_jobs
 from hpcgnn.store.layout import Store
 from hpcgnn.store.studies import read_studies
@@ -29,7 +29,7 @@ class Status:
 def status(out: Path | str = "results") -> Status:
     store = Store.at(out)
     plans = required_plans(store)
-    contents = Contents.of(store, plans, ["val_baseline"])
+    contents = Contents.of(store, plans, STATUS_COLUMNS)
     jobs = [(job, queue_state(job.job_id)) for job in read_jobs(store)[-_LATEST_JOBS:]]
     return Status(plans=plans, contents=contents, damaged=sorted(store.damaged), jobs=jobs)
 

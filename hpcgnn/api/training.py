@@ -22,10 +22,10 @@ from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
 from hpcgnn.report.papers.figures import pictured
 from hpcgnn.store.artifacts import read_artifact
-from hpcgnn.store.contents import Contents, Tally
+from hpcgnn.store.contents import STATUS_COLUMNS, Contents, Tally
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
-from hpcgnn.store.plans import write_plan
+from hpcgnn.store.plans import read_plans, write_plan
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.runs import read_runs, upgrade_runs
 from hpcgnn.train.result import Artifact
@@ -43,7 +43,7 @@ class Launch:
     """The same launch on a command line."""
 
     def refreshed(self) -> Self:
-        return replace(self, contents=Contents.of(self.store, [self.sweep.plan], RUN_COLUMNS))
+        return replace(self, contents=Contents.of(self.store, [self.sweep.plan], STATUS_COLUMNS))
 
     @property
     def to_train(self) -> list[RunSpec]:
@@ -68,25 +68,23 @@ class Launch:
 
     @property
     def to_picture(self) -> list[RunSpec]:
-        """Finished runs to train again, for a dataset's best model whose embeddings are lacking."""
+        """Finished runs to train again, for the embeddings that the store's report lacks."""
         specs = dict(self.sweep.runs)
-        for (study_id, _), study in self.sweep.studies.items():
-            trials = (
-                self.contents.studies[study_id].trials if study_id in self.contents.studies else []
-            )
-            specs |= {
-                t.run_id: study.run(t.model, t.settings) for t in trials if t.state == "complete"
-            }
-        models = (
-            model["run_id"]
-            for section in collect([self.sweep.plan], self.contents)
+        for (study_id, budget), study in self.sweep.studies.items():
+            if record := self.contents.studies.get(study_id):
+                specs |= {t.run_id: study.run(t.model, t.settings) for t in record.complete(budget)}
+        plans = [*read_plans(self.store), self.sweep.plan]
+        by_seed = (
+            of_dataset["run_id"]
+            for section in collect(plans, Contents.of(self.store, plans, RUN_COLUMNS))
             for runs in pictured(section)
-            for model in runs.partition_by("dataset")
+            for of_dataset in runs.partition_by("dataset")
         )
         return [
             specs[run_ids[0]]
-            for run_ids in models
-            if not any(read_artifact(self.store, key, "embeddings") for key in run_ids)
+            for run_ids in by_seed
+            if run_ids[0] in specs
+            and not any(read_artifact(self.store, key, "embeddings") for key in run_ids)
         ]
 
     @property
@@ -126,7 +124,7 @@ def plan(
     sweep, store = expand(loaded, overrides, DataCache.default()), Store.at(out)
     options = [f"--grid={grid.name if isinstance(grid, Grid) else grid}", *overrides.options()]
     options += [f"--out={store.root}", *(["--retry-failed"] if retry_failed else [])]
-    contents = Contents.of(store, [sweep.plan], RUN_COLUMNS)
+    contents = Contents.of(store, [sweep.plan], STATUS_COLUMNS)
     return Launch(
         sweep=sweep, store=store, contents=contents, retry_failed=retry_failed, options=options
     )

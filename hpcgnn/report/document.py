@@ -69,7 +69,7 @@ def build_report(store: Store) -> Report:
     contents = Contents.of(store, plans, RUN_COLUMNS)
     parts = [_part(section, contents) for section in collect(plans, contents)]
     notes = [f"{path.name} is damaged and was left out." for path in sorted(store.damaged)]
-    asked = pl.concat(part.section.asked for part in parts)
+    asked = pl.concat(part.section.asked["run_id", "state"] for part in parts)
     # A run counts once, whatever its roles. A study that has not ended has no run yet.
     run_id = pl.col("run_id")
     states = asked.filter(run_id.is_first_distinct() | run_id.is_null())["state"]

@@ -29,7 +29,7 @@ _LATEX_TEXT = str.maketrans(
         "±": r"$\pm$",
         "−": "$-$",
         "×": r"$\times$",
-        "†": r"\dag{}",
+        "†": r"$^\dagger$",
         "–": r"\textendash{}",
     }
 )

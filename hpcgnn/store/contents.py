@@ -14,6 +14,9 @@ from hpcgnn.store.plans import read_plans
 from hpcgnn.store.runs import read_runs
 from hpcgnn.store.studies import Conclusion, StudyRecord, read_studies
 
+STATUS_COLUMNS = ("val_baseline",)
+"""What it takes to say how a study stands."""
+
 
 class Tally(NamedTuple):
     done: int

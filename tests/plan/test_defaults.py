@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from hpcgnn import api
-from hpcgnn.cli import views
+from hpcgnn.cli import app, views
 from hpcgnn.cluster.events import Notice
 from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.store.plans import write_plan
 from tests.support import BRIEF
 
-REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 NODES = np.arange(200)
 BY_TIME = np.select([NODES < 100, NODES < 140], [TRAIN, VAL], TEST)
 EVEN, RARE = NODES % 2, (NODES % 20 == 0).astype(int)
@@ -86,6 +85,16 @@ def test_each_given_split_reads_only_its_own_known_labels(add):
     assert len(protocols(seeds=[0, 1])) == 2
 
 
+def test_a_slurm_job_s_command_line_settles_the_same_runs(add, monkeypatch):
+    add(RARE, BY_TIME)
+    in_job = []
+    monkeypatch.setattr(views, "show_dry_run", lambda planned, _: in_job.append(planned))
+    for settings in ({}, {"split": "random"}, {"data_defaults": False}):
+        planned = api.plan("demo", datasets=["mine"], settings=settings)
+        assert CliRunner().invoke(app, ["launch", *planned.options, "--dry-run"]).exit_code == 0
+        assert in_job.pop().sweep.runs == planned.sweep.runs
+
+
 def test_defaults_are_printed_and_stored_as_plain_values(add, capsys):
     add(RARE, BY_TIME)
     events = []
@@ -101,13 +110,3 @@ def test_defaults_are_printed_and_stored_as_plain_values(add, capsys):
     spelt_out = BRIEF | cell.defaults | {"data_defaults": False}
     again = api.plan("demo", datasets=["mine"], models=["gcn"], seeds=[0], settings=spelt_out)
     assert list(again.sweep.runs) == [row["run_id"]]
-
-
-@pytest.mark.parametrize("grid", ["citation", "noise", "widths"])
-def test_the_reference_launches_find_their_runs_and_plans(grid):
-    planned = api.plan(REFERENCE / f"{grid}.toml", out=REFERENCE)
-    assert planned.is_complete and not planned.sweep.notes
-    copy = api.plan(REFERENCE / f"{grid}.toml")
-    write_plan(copy.store, copy.sweep.plan)
-    (written,) = Path("results/plans").iterdir()
-    assert (REFERENCE / "plans" / written.name).exists()

@@ -98,6 +98,8 @@ def test_tables_tests_and_figures_use_the_objective():
     (heat_map,) = figures.heat_map(report.parts[0].section)
     assert [point["mean"] for point in heat_map.panels["cora"]] == pytest.approx([tag, gcn])
     assert heat_map.labels == ("test macro F1 (%)",)
+    fill(PLAIN, score=f1_is_opposite)
+    assert api.tables().frames["best-models"]["model"].to_list() == ["tag", "gcn"]
 
 
 def test_a_result_that_only_guesses_is_marked_in_tables_and_figures():
@@ -106,7 +108,9 @@ def test_a_result_that_only_guesses_is_marked_in_tables_and_figures():
     main = table(report, "table1-accuracy")
     assert [cell(main, "cora", "test", column=m).endswith("†") for m in ("tag", "gcn")] == [0, 1]
     assert GUESSING in main.notes[0]
-    assert cell(table(report, "table3-metrics"), "cora", "gcn", column="recall").endswith("†")
+    metrics = table(report, "table3-metrics")
+    assert cell(metrics, "cora", "gcn", column="recall").endswith("†")
+    assert not cell(metrics, "cora", "gcn", column="ROC-AUC").endswith("†")
     assert GUESSING not in str(table(report, "best-models").notes)
     (cost,) = figures.cost(report.parts[0].section)
     assert cost.caption.endswith(f"{GUESSING}: gcn on cora.")

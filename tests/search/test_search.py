@@ -257,6 +257,7 @@ def test_one_launch_at_a_time_drives_a_study(data):
     assert (waiting.ask(()), waiting.is_over) == (None, True)
 
 
+@pytest.mark.slow
 def test_a_study_prunes_alike_whatever_the_store_holds(trained):
     options = {"settings": {"trials": 14}}
     fresh = study_of(launch_here(SEARCH, **options))

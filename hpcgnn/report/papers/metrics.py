@@ -34,12 +34,14 @@ def metrics(section: Section) -> Iterator[ReportTable]:
         )
         cells = cells.join(values, on=["dataset", "model"], how="left", maintain_order="left")
     has_published = cells["published_train_seconds"].is_not_null().any()
+    # A model that only guesses the class may still rank the nodes well, and the other way round.
+    ranks = METRICS[section.objective].ranks
+    alike = [f"test_{name}" for name, metric in METRICS.items() if metric.ranks == ranks]
     rows = []
     for cell in with_highest(cells, "test_macro_f1", "dataset").iter_rows(named=True):
         highest = {"test_macro_f1": cell["highest"]}
-        # A run that only guesses does so by every metric.
         is_guess = cell[f"{section.test}_no_better_than_guessing"]
-        cell |= {f"{column}_no_better_than_guessing": is_guess for column in columns}
+        cell |= {f"{column}_no_better_than_guessing": is_guess for column in alike}
         row = [cell["dataset"], cell["model"]]
         row += [mean_and_spread(cell, column, highest.get(column)) for column in columns]
         row += [f"{cell['train_seconds_mean']:,.1f}", seeds(cell)]
