@@ -19,8 +19,8 @@ from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.record import Cell, Plan
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.formats import to_terminal
-from hpcgnn.report.table import ReportTable, percent
-from hpcgnn.report.wording import describe_scores, is_no_better_than_guessing
+from hpcgnn.report.table import ReportTable
+from hpcgnn.report.wording import GUESS_MARK, describe_scores, is_no_better_than_guessing
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.studies import StudyRecord
@@ -191,7 +191,7 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
             searched = f"{models} with {fixed}" if fixed else models
             notes[search.tag] = f"[{search.tag}] searches {searched}."
         rows.append([name, *_standing(study, search.trials, contents)])
-    header = ["study", "choice", "trials", "pruned", "failed", "best val %"]
+    header = ["study", "choice", "trials", "pruned", "failed", "best val"]
     _show(ReportTable(header=header, rows=rows, label_columns=2, notes=list(notes.values())))
     if len(begun) < len(asked):
         print(f"Not begun: {len(asked) - len(begun)} of {counted(len(asked), 'study', 'studies')}.")
@@ -207,7 +207,7 @@ def _standing(study: StudyRecord, budget: int, contents: Contents) -> list[str]:
         metric = METRICS[study.space["fixed"].get("objective", Settings.objective)]
         baseline = contents.runs.filter(run_id=complete[0].run_id)["val_baseline"].first()
         is_guess = is_no_better_than_guessing(complete[0].score, cast("float | None", baseline))
-        best = f"{metric.title} {percent(complete[0].score, is_guess=is_guess)}"
+        best = f"{complete[0].score:.1%} {metric.title}{GUESS_MARK if is_guess else ''}"
     return [
         f"{choice.model} {describe_settings(shape)}" if choice else "",
         f"{study.spent(budget)}/{budget}",

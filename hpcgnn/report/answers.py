@@ -43,7 +43,11 @@ def _best_models(section: Section, pairs: pl.DataFrame) -> ReportTable:
     leads = (
         differences(section, as_one_model(first), as_one_model(second))
         .group_by("dataset")
-        .agg(rival=pl.col("other").first(), lead=pl.col("difference").mean(), paired_seeds=pl.len())
+        .agg(
+            rival=pl.col("other").first(),
+            lead=pl.col("difference").mean(),
+            paired_seeds=pl.col("difference").count(),
+        )
     )
     # A lead over all is only as sure as the least sure of them.
     mirrored = pairs.with_columns(-pl.col("difference_mean"), model="other", other="model")

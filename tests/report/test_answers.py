@@ -116,6 +116,17 @@ def test_a_result_that_only_guesses_is_marked_in_tables_and_figures():
     assert cost.caption.endswith(f"{GUESSING}: gcn on cora.")
 
 
+@pytest.mark.parametrize("part", ["val", "test"])
+def test_a_score_that_is_undefined_leaves_a_report(part):
+    def score(spec, what):
+        return np.nan if what == part else made_up(spec, what)
+
+    grid = PLAIN + "vary.feature_noise = [0, 0.4]"
+    fill(grid, models=["gcn", "mlp"], score=score, settings={"objective": "roc_auc"})
+    main = table(api.tables(), "table1-accuracy", "objective=roc_auc")
+    assert cell(main, "cora", part, column="gcn") == "–"
+
+
 def progress(grid, **options):
     console = Console(file=io.StringIO())
     launch_here(grid, on_event=Display(console, activity="", announce_runs=True), **options)

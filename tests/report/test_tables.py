@@ -252,6 +252,7 @@ def test_published_numbers_are_the_papers(key, value):
     assert [row[-1] for row in published_numbers().iter_rows() if row[:-1] == key] == [value]
 
 
+@pytest.mark.slow
 def test_a_search_counts_with_its_choice_and_ensemble_and_never_its_trials():
     ended = launch_here(SEARCH, seeds=[0, 1])
     accuracy, runs = api.tables().parts[0].tables[0], stored_runs()

@@ -57,7 +57,7 @@ def heat_map(figure: Figure, data: Panels, score_label: str) -> None:
     axes.set_yticks(range(len(data)), down)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label=score_label, aspect=12)
+    figure.colorbar(image, label=wrap(score_label, 20), aspect=12)
     for (row, column), mark in marks.items():
         value = grid[row, column]
         colour = "black" if 2 * value > low + high else "white"
