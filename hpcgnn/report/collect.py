@@ -163,7 +163,7 @@ def _section(
     label = pl.when((pl.col("changes") == "") | is_noise).then("family")
     objective = settings.get("objective", Settings.objective)
     baselines = {f"{part}_baseline": f"{part}_{objective}_baseline" for part in ("val", "test")}
-    runs = contents.runs.rename({"model": "run_model", **baselines}).fill_nan(None)
+    runs = contents.runs.rechunk().rename({"model": "run_model", **baselines}).fill_nan(None)
     asked = (
         pl.DataFrame(rows, schema=_ASKED_SCHEMA, orient="row")
         # One configuration may have been asked for in several spellings. It keeps the first.

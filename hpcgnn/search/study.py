@@ -6,6 +6,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from hpcgnn.data.cache import DataCache
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
@@ -156,6 +157,11 @@ class Study:
         """
         if trial.state != "asked":
             return  # it was trained again for its artifacts
+        if np.isnan(steps[-1][1]):
+            raise HpcgnnError(
+                "Its objective is undefined on the validation nodes, which hold a single class. "
+                "Choose another objective or split."
+            )
         steps = [
             (epoch, float(np.float32(score))) for epoch, score in steps
         ]  # as curves are stored

@@ -246,6 +246,16 @@ def test_an_error_halts_a_study_without_spending_its_budget(monkeypatch):
     assert launch_here(SEARCH).is_complete
 
 
+def test_a_study_whose_objective_is_undefined_halts_and_says_why(data, small_graph):
+    labels = small_graph.labels.copy()
+    labels[random_split(small_graph, 0).val] = 0
+    data.add("lopsided", replace(small_graph, labels=labels))
+    events, options = [], {"settings": {"objective": "roc_auc"}}
+    ended = launch_here(SEARCH, events.append, datasets=["lopsided"], **options)
+    assert not ended.is_complete
+    assert any("class" in str(event) and "validation nodes" in str(event) for event in events)
+
+
 def test_one_launch_at_a_time_drives_a_study(data):
     Path("grid.toml").write_text(SEARCH)
     planned = api.plan("grid.toml")
