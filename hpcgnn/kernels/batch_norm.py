@@ -1,36 +1,70 @@
-"""Batch norm in training, with the statistics of all workers' rows.
+"""ReLU(batch norm(x)), in training with the statistics of all workers' rows.
 
 torch's SyncBatchNorm takes GPUs only.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm
 
+from hpcgnn.kernels.fast_path import Kernel
 from hpcgnn.kernels.partition import Partition
 
 
-def batch_norm_across(partition: Partition, norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
-    if partition.group.size == 1 or not norm.training:
-        return norm(x)
-    with torch.no_grad():
-        mean, variance = _statistics(partition, x, like=norm.weight)
-        nodes, (running_mean, running_variance, batches) = partition.whole_size, norm.buffers()
-        running_mean.lerp_(mean, norm.momentum or 0)
-        running_variance.lerp_(variance * (nodes / (nodes - 1)), norm.momentum or 0)
-        batches += 1
-    return _Normalise.apply(x, norm.weight, norm.bias, mean, variance, norm.eps, partition)
+class Moments(NamedTuple):
+    mean: Tensor
+    variance: Tensor
 
 
-def _statistics(partition: Partition, x: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:
-    # Given running statistics, it answers in their precision and not in that of x.
-    local = torch.batch_norm_update_stats(x, torch.zeros_like(like), torch.ones_like(like), 0)
+def batch_norm_relu(partition: Partition, norm: nn.BatchNorm1d, x: Tensor) -> Tensor:
+    mean, variance, batches = norm.buffers()
+    moments = running = Moments(mean, variance)
+    if norm.training:
+        with torch.no_grad():
+            moments = _whole_moments(partition, x, running, norm.momentum or 0)
+            batches += 1
+    return _Normalise.apply(x, norm.weight, norm.bias, moments, norm, partition)
+
+
+@Kernel
+def measure(x: Tensor, running: Moments, momentum: float) -> Moments:
+    """The moments of x's columns, towards which the running ones move."""
+    return Moments(*torch.batch_norm_update_stats(x, *running, momentum))
+
+
+@Kernel
+def normalise(
+    x: Tensor, moments: Moments, weight: Tensor, bias: Tensor, eps: float, relu: bool
+) -> Tensor:
+    out = batch_norm(x, *moments, weight, bias, eps=eps)
+    return out.relu_() if relu else out
+
+
+@Kernel
+def normalise_backward(
+    grad: Tensor, out: Tensor, x: Tensor, moments: Moments, weight: Tensor, eps: float, own: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of x, the weight and the bias. `own` says that the moments are those of x."""
+    grad, scale = torch.ops.aten.threshold_backward(grad, out, 0), (moments.variance + eps).rsqrt()
+    return torch.ops.aten.native_batch_norm_backward(
+        grad.contiguous(), x, weight, *moments, moments.mean, scale, own, eps, [True] * 3
+    )
+
+
+def _whole_moments(partition: Partition, x: Tensor, running: Moments, momentum: float) -> Moments:
+    if partition.group.size == 1:
+        return measure(x, running, momentum)
+    nodes = partition.whole_size
+    local = measure(x, Moments(*map(torch.clone, running)), 0.0)
     mean, variance = (moment.double() for moment in local)
-    weighted = torch.stack([mean, variance + mean**2]) * (len(x) / partition.whole_size)
+    weighted = torch.stack([mean, variance + mean**2]) * (len(x) / nodes)
     mean, mean_square = partition.group.sum_(weighted)
-    return mean.to(like.dtype), (mean_square - mean**2).clamp_min(0).to(like.dtype)
+    moments = Moments(mean.float(), (mean_square - mean**2).clamp_min(0).float())
+    running.mean.lerp_(moments.mean, momentum)
+    running.variance.lerp_(moments.variance * (nodes / (nodes - 1)), momentum)
+    return moments
 
 
 class _Normalise(torch.autograd.Function):
@@ -40,24 +74,24 @@ class _Normalise(torch.autograd.Function):
         x: Tensor,
         weight: Tensor,
         bias: Tensor,
-        mean: Tensor,
-        variance: Tensor,
-        eps: float,
+        moments: Moments,
+        norm: nn.BatchNorm1d,
         partition: Partition,
     ) -> Tensor:
-        ctx.eps, ctx.partition = eps, partition
-        ctx.save_for_backward(x, weight, mean, variance)
-        return batch_norm(x, mean, variance, weight, bias, eps=eps)
+        out = normalise(x, moments, weight, bias, norm.eps, True)
+        ctx.eps, ctx.is_training, ctx.partition = norm.eps, norm.training, partition
+        ctx.save_for_backward(out, x, weight, *moments)
+        return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        """The gradient at fixed statistics, less what all rows pull through the statistics."""
-        x, weight, mean, variance = ctx.saved_tensors
-        scale = (variance + ctx.eps).rsqrt()
-        grad_x, grad_weight, grad_bias = torch.ops.aten.native_batch_norm_backward(
-            grad.contiguous(), x, weight, mean, variance, mean, scale, False, ctx.eps, [True] * 3
-        )
-        sums = ctx.partition.group.sum_(torch.stack([grad_weight, grad_bias]))
-        slope, offset = sums * (weight * scale / ctx.partition.whole_size)
-        grad_x -= batch_norm(x, mean, variance, slope, offset, eps=ctx.eps)
-        return grad_x, grad_weight, grad_bias, None, None, None, None
+        out, x, weight, mean, variance = ctx.saved_tensors
+        moments, group = Moments(mean, variance), ctx.partition.group
+        is_own = ctx.is_training and group.size == 1
+        grad_x, *others = normalise_backward(grad, out, x, moments, weight, ctx.eps, is_own)
+        if ctx.is_training and not is_own:
+            # That was the gradient at fixed moments. All workers' rows also pull through them.
+            scale = weight * (variance + ctx.eps).rsqrt() / ctx.partition.whole_size
+            slope, offset = group.sum_(torch.stack(others)) * scale
+            grad_x -= normalise(x, moments, slope, offset, ctx.eps, False)
+        return grad_x, *others, None, None, None

@@ -1,4 +1,4 @@
-"""One worker's share of a graph: the nodes that it owns, and the halo that sends edges to them."""
+"""One worker's part of a graph: the nodes that it owns, and the halo that sends edges to them."""
 
 from typing import Any
 
@@ -69,4 +69,8 @@ class _Exchange(torch.autograd.Function):
         returned = grad.new_empty(len(partition.sent_rows), *grad.shape[1:])
         partition.group.swap(of_halo, partition.of_each, returned, partition.to_each)
         # In place, since only the sparse products read these rows, and their gradients are fresh.
-        return None, own.index_add_(0, partition.sent_rows, returned)
+        # One worker's rows at a time, since a GPU adds to a repeated row in no fixed order.
+        sizes = partition.to_each
+        for rows, part in zip(partition.sent_rows.split(sizes), returned.split(sizes), strict=True):
+            own.index_add_(0, rows, part)
+        return None, own

@@ -21,7 +21,7 @@ class PeerLost(Exception):
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """One worker's place in its team. Every worker must make the same calls in the same order."""
+    """One worker's place in its group. Every worker must make the same calls in the same order."""
 
     device: torch.device = _CPU
     rank: int = 0

@@ -1,71 +1,105 @@
-"""GEN's aggregation, outᵢ = Σⱼ softmaxⱼ(t·mⱼ) mⱼ in each channel, without messages on edges.
+"""GEN's aggregation, outᵢ = Σⱼ softmaxⱼ(t·mⱼ) mⱼ in each channel, with m = ReLU(x) + ε.
 
-A message depends on its source alone, so the sum is A(m·e^tm) / A(e^tm): two sparse products.
-That holds while e^tm fits the float range. No shift can widen that range, since each target needs
-its own, so channels beyond it take a softmax over the edges, a bounded block at a time.
+A message depends on its source alone, so in plain torch the sum is A(m·e^tm) / A(e^tm): two sparse
+products. That holds while e^tm fits the float range. No shift can widen that range, since each
+target needs its own, so channels beyond it take a softmax over the edges, a block at a time.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from hpcgnn.kernels.sparse import Pattern, SparseMatrix
+from hpcgnn.kernels.fast_path import Kernel
+from hpcgnn.kernels.pattern import Pattern
+from hpcgnn.kernels.product import SparseMatrix
 
+EPSILON = 1e-7
 # e^50 is 5e21, which leaves fp32 and bf16 room for a hub's sum and a small gradient's quotient.
 _LARGEST_EXPONENT = 50.0
 _BLOCK_ELEMENTS = 1 << 22
 
 
-def softmax_aggregate(adjacency: SparseMatrix, messages: Tensor, t: Tensor | None) -> Tensor:
-    """Aggregate [sources, channels] messages, none negative. Without `t`, it is 1."""
-    exponents = messages if t is None else messages * t.to(messages.dtype)
-    magnitudes = (exponents if t is None else exponents.abs()).detach()
-    if not magnitudes.amax() > _LARGEST_EXPONENT:
-        return _Factorised.apply(adjacency, messages, None if t is None else exponents)
-    is_large = magnitudes.amax(dim=0) > _LARGEST_EXPONENT
-    out = _Factorised.apply(adjacency, messages, exponents.masked_fill(is_large, 0))
-    large = is_large.nonzero().flatten()
-    width = max(1, _BLOCK_ELEMENTS // max(1, len(adjacency.values)))
-    blocks = [
-        checkpoint(_over_edges, adjacency.pattern, *block, use_reentrant=False)
-        for block in zip(
-            messages[:, large].split(width, 1), exponents[:, large].split(width, 1), strict=True
-        )
-    ]
-    return out.index_copy(1, large, torch.cat(blocks, dim=1))
+def softmax_aggregate(
+    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+) -> Tensor:
+    """Without `t`, it is 1. Any channels of x beyond `channels` are padding."""
+    return _Aggregate.apply(adjacency, x, t, channels)
 
 
-def _over_edges(pattern: Pattern, messages: Tensor, exponents: Tensor) -> Tensor:
-    dtype = torch.promote_types(messages.dtype, torch.float32)
-    weights = pattern.row_softmax(exponents.to(dtype).index_select(0, pattern.columns))
-    weighted = weights * messages.to(dtype).index_select(0, pattern.columns)
-    return pattern.row_sums(weighted).to(messages.dtype)
+@Kernel
+def aggregate(
+    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+) -> tuple[Tensor, Sequence[Tensor]]:
+    """The result, and what the backward pass needs besides it."""
+    positive = x.relu()
+    messages = positive + EPSILON
+    exponents = messages if t is None else messages * t.to(x.dtype)
+    magnitudes = exponents if t is None else exponents.abs()
+    large = x.new_empty(0, dtype=torch.int64)
+    if magnitudes.amax() > _LARGEST_EXPONENT:
+        large = (magnitudes.amax(dim=0) > _LARGEST_EXPONENT).nonzero().flatten()
+        exponents = exponents.index_fill(1, large, 0)
+    weights = exponents.exp()
+    # The floor is below any real sum. It makes a node without neighbours 0 and not 0/0.
+    totals = adjacency.times(weights).clamp_min_(1e-25)
+    out = adjacency.times(weights * messages).div_(totals)
+    for block in _blocks(adjacency.pattern, large):
+        out[:, block] = _over_edges(adjacency.pattern, messages[:, block], t)[-1].to(out.dtype)
+    return out, (positive, messages, weights, totals, large)
 
 
-class _Factorised(torch.autograd.Function):
-    """A(m·eˢ) / A(eˢ). Without exponents s, they are the messages m themselves."""
+@Kernel
+def aggregate_backward(
+    adjacency: SparseMatrix, grad: Tensor, t: Tensor | None, out: Tensor, saved: Sequence[Tensor]
+) -> tuple[Tensor, Tensor | None]:
+    """The gradients of x and t.
 
+    With the softmax's weights α, a message gets Σᵢ αᵢⱼ gᵢ directly, and its exponent gets
+    Σᵢ αᵢⱼ gᵢ (mⱼ − outᵢ).
+    """
+    (positive, messages, weights, totals, large), edges = saved, adjacency.pattern
+    shares = grad / totals
+    direct = adjacency.transposed_times(shares).mul_(weights)
+    of_exponents = adjacency.transposed_times(shares.mul_(out)).mul_(weights)
+    of_exponents.neg_().addcmul_(direct, messages)
+    for block in _blocks(edges, large):
+        on_edges, pulls, means = _over_edges(edges, messages[:, block], t)
+        pulls *= grad[:, block].index_select(0, edges.rows)
+        direct[:, block] = edges.column_sums(pulls).to(grad.dtype)
+        pulls *= on_edges.sub_(means.index_select(0, edges.rows))
+        of_exponents[:, block] = edges.column_sums(pulls).to(grad.dtype)
+    grad_t = None
+    if t is not None:
+        grad_t = (of_exponents * messages).sum(dtype=t.dtype).view_as(t)
+        of_exponents *= t.to(grad.dtype)
+    return torch.ops.aten.threshold_backward(direct.add_(of_exponents), positive, 0), grad_t
+
+
+def _blocks(edges: Pattern, channels: Tensor) -> Sequence[Tensor]:
+    width = max(1, _BLOCK_ELEMENTS // max(1, len(edges.columns)))
+    return channels.split(width) if len(channels) else ()
+
+
+def _over_edges(edges: Pattern, messages: Tensor, t: Tensor | None) -> tuple[Tensor, ...]:
+    """Each edge's message and weight, and each target's mean, in fp32."""
+    on_edges = messages.float().index_select(0, edges.columns)
+    weights = edges.row_softmax(on_edges if t is None else on_edges * t)
+    return on_edges, weights, edges.by_row.reduce(weights * on_edges)
+
+
+class _Aggregate(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, adjacency: SparseMatrix, messages: Tensor, exponents: Tensor | None
+        ctx: Any, adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
     ) -> Tensor:
-        weights = (messages if exponents is None else exponents).exp()
-        # The floor is below any real sum. It makes a node without neighbours 0 and not 0/0.
-        totals = adjacency.times(weights).clamp_min_(1e-25)
-        out = adjacency.times(weights * messages).div_(totals)
-        ctx.adjacency, ctx.has_exponents = adjacency, exponents is not None
-        ctx.save_for_backward(messages, weights, totals, out)
+        out, saved = aggregate(adjacency, x, t, channels)
+        ctx.adjacency = adjacency
+        ctx.save_for_backward(t, out, *saved)
         return out
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor, Tensor | None]:
-        messages, weights, totals, out = ctx.saved_tensors
-        shares = grad / totals
-        grad_messages = ctx.adjacency.transposed_times(shares).mul_(weights)
-        pull_of_means = ctx.adjacency.transposed_times(shares.mul_(out)).mul_(weights)
-        grad_exponents = pull_of_means.neg_().addcmul_(grad_messages, messages)
-        if ctx.has_exponents:
-            return None, grad_messages, grad_exponents
-        return None, grad_messages.add_(grad_exponents), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        t, out, *saved = ctx.saved_tensors
+        return None, *aggregate_backward(ctx.adjacency, grad, t, out, saved), None

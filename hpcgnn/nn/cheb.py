@@ -1,16 +1,19 @@
 import torch
 from torch import Tensor, nn
 
+from hpcgnn.kernels.activation import activate
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.filters import GraphFilter
-from hpcgnn.nn.linear import Linear, Rows
+from hpcgnn.nn.linear import Epilogue, Linear, Rows
 from hpcgnn.nn.operators import scaled_laplacian
 
 
 class ChebConv(nn.Module):
-    """X' = Σₖ₌₀ᴷ⁻¹ Tₖ(L) X Wₖᵀ + b, from [nodes, in] to [nodes, out].
+    """Defferrard, Bresson and Vandergheynst, "Convolutional Neural Networks on Graphs with Fast
+    Localized Spectral Filtering", 2016.
 
-    Tₖ are the Chebyshev polynomials and L the scaled Laplacian.
+    X' = Σₖ₌₀ᴷ⁻¹ Tₖ(L) X Wₖᵀ + b, from [nodes, in_channels] to [nodes, out_channels]. Tₖ are the
+    Chebyshev polynomials, L is the scaled Laplacian, and `k` is K, the number of terms.
     """
 
     def __init__(self, in_channels: int, out_channels: int, k: int = 3) -> None:
@@ -19,5 +22,5 @@ class ChebConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
         self.filter = GraphFilter(scaled_laplacian, chebyshev=True)
 
-    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        return self.filter(x, graph, self.lins, self.bias)
+    def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+        return epilogue(self.filter(x, graph, self.lins), self.bias)

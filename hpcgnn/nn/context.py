@@ -11,19 +11,23 @@ import torch
 from torch import Tensor, nn
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense, density
-from hpcgnn.kernels.batch_norm import batch_norm_across
-from hpcgnn.kernels.dropout import dense_mask, sparse_mask
+from hpcgnn.kernels.activation import activate
+from hpcgnn.kernels.attention import attend
+from hpcgnn.kernels.batch_norm import batch_norm_relu
+from hpcgnn.kernels.dropout import Dropout, DropoutKeys, drop_entries
+from hpcgnn.kernels.padding import aligned, resized
 from hpcgnn.kernels.partition import Partition
+from hpcgnn.kernels.pattern import Pattern
 from hpcgnn.kernels.process_group import ProcessGroup
+from hpcgnn.kernels.product import SparseMatrix
 from hpcgnn.kernels.softmax_aggregation import softmax_aggregate
-from hpcgnn.kernels.sparse import Pattern, SparseMatrix
 from hpcgnn.nn.linear import Rows
 from hpcgnn.nn.operators import Operator, neighbours
 
-Memo = dict[Hashable, Any]
+type Memo = dict[Hashable, Any]
 
-DENSEST_SPARSE_INPUT = 0.12
-"""Above this share of non-zeros, a dense product is the faster one."""
+_DENSEST_SPARSE_INPUT = {"cpu": 0.12, "cuda": 0.05}
+"""Above this share of non-zeros, a dense product is the faster one and fits about as well."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,19 +53,19 @@ class GraphContext:
         *,
         device: torch.device | str = "cpu",
         dtype: torch.dtype = torch.float32,
-        dropout_seed: int = 0,
+        pads: bool = False,
         partition: Partition | None = None,
     ) -> None:
-        """Without a share, one worker owns the whole graph. The targets are all that it owns."""
+        """Without a partition, one worker owns the whole graph. The targets are all that it owns."""
         self.device, self.dtype = torch.device(device), dtype
         self.partition = partition or Partition(
             adjacency, np.zeros(adjacency.shape[0]), ProcessGroup(self.device)
         )
-        self.epoch = 0
-        self._adjacency, self._dropout_seed = adjacency, dropout_seed
+        self._adjacency, self._pads = adjacency, pads
         self._targets = self._all = _Targets(
             self.partition.nodes, self._moved(self.partition.nodes), None
         )
+        self.keys = DropoutKeys(0, torch.zeros(1, dtype=torch.int64, device=device))
         self._memo: Memo | None = None
 
     def into(self, nodes: np.ndarray) -> Self:
@@ -70,9 +74,13 @@ class GraphContext:
         owned = self.partition.nodes[rows]
         return self._but(_targets=_Targets(owned, self._moved(owned), self._moved(rows)))
 
-    def at(self, epoch: int, memo: Memo | None = None) -> Self:
-        """The view for one pass. Passes with the same weights and input may share a memo."""
-        return self._but(epoch=epoch, _memo=memo)
+    def keyed(self, keys: DropoutKeys) -> Self:
+        """The view whose dropout follows a run's epochs."""
+        return self._but(keys=keys)
+
+    def sharing(self, memo: Memo) -> Self:
+        """The view for passes with the same weights and input, which reuse each other's work."""
+        return self._but(_memo=memo)
 
     @property
     def whole(self) -> Self:
@@ -85,6 +93,10 @@ class GraphContext:
         return self._but(_memo=None)
 
     @property
+    def is_shared(self) -> bool:
+        return self._memo is not None
+
+    @property
     def is_whole(self) -> bool:
         return self._targets is self._all
 
@@ -93,14 +105,21 @@ class GraphContext:
         """The targets' numbers in the whole graph."""
         return self._targets.nodes
 
+    def width(self, channels: int) -> int:
+        """Of rows with so many channels, and their padding."""
+        return aligned(channels) if self._pads else channels
+
     def input(self, features: FeatureMatrix) -> Rows:
         """The worker's rows of the whole graph's features, as the first layer takes them."""
         own = features if self.partition.group.size == 1 else features[self.partition.nodes]
+        width = self.width(own.shape[1])
         x: Rows
-        if density(features) <= DENSEST_SPARSE_INPUT:
-            x = SparseMatrix.of(own, self.device, self.dtype)
+        if density(features) <= _DENSEST_SPARSE_INPUT[self.device.type]:
+            own = sp.csr_array(own)
+            wide = sp.csr_array((own.data, own.indices, own.indptr), (own.shape[0], width))
+            x = SparseMatrix.of(wide, self.device, self.dtype)
         else:
-            x = torch.from_numpy(as_dense(own)).to(self.device, self.dtype)
+            x = resized(torch.from_numpy(as_dense(own)).to(self.device, self.dtype), width)
         self._all.constants["input"] = x
         return x
 
@@ -134,47 +153,37 @@ class GraphContext:
         pattern, entries = self.constant(whole, lambda: whole.of_rows(kept(self.nodes)))
         return SparseMatrix(pattern, x.values.index_select(0, entries))
 
-    def propagate(self, operator: Operator, x: Tensor, weights: Tensor | None = None) -> Tensor:
-        """S x for the operator's matrix S, or with [edges] `weights` in place of S's entries."""
-        matrix = self._matrix(operator)
-        if weights is not None:
-            matrix = SparseMatrix(matrix.pattern, weights.to(x.dtype))
-        return matrix @ self.partition.with_halo(x)
+    def propagate(self, operator: Operator, x: Tensor) -> Tensor:
+        """S x for the operator's matrix S."""
+        return self._matrix(operator) @ self.partition.with_halo(x)
 
-    def edge_sums(self, operator: Operator, *, source: Tensor, target: Tensor) -> Tensor:
-        """One number for each edge: its source's plus its target's."""
-        return self.edges(operator).sums(self.targets(target), self.partition.with_halo(source))
+    def attend(self, operator: Operator, h: Tensor, *, source: Tensor, target: Tensor) -> Tensor:
+        """Σⱼ softmaxⱼ(LeakyReLU(sourceⱼ + targetᵢ)) hⱼ over the operator's edges into each node."""
+        with_halo = self.partition.with_halo
+        return attend(self.edges(operator), with_halo(h), with_halo(source), self.targets(target))
 
-    def neighbour_softmax(self, operator: Operator, scores: Tensor) -> Tensor:
-        """The softmax of [edges] scores over the edges into each node."""
-        return self.edges(operator).row_softmax(scores)
+    def softmax_aggregate(self, x: Tensor, t: Tensor | None, channels: int) -> Tensor:
+        """Σⱼ softmaxⱼ(t·mⱼ) mⱼ over each node's neighbours, for m = ReLU(x) + ε in each channel."""
+        return softmax_aggregate(self._matrix(neighbours), self.partition.with_halo(x), t, channels)
 
-    def softmax_aggregate(self, messages: Tensor, t: Tensor | None) -> Tensor:
-        """Σⱼ softmaxⱼ(t·mⱼ) mⱼ over each node's neighbours, channel by channel."""
-        return softmax_aggregate(self._matrix(neighbours), self.partition.with_halo(messages), t)
+    def batch_norm_relu(self, norm: nn.BatchNorm1d, compute: Callable[[Self], Tensor]) -> Tensor:
+        """Of what `compute` gives for a view. Training takes the whole graph's statistics."""
+        if norm.training:
+            return self.targets(batch_norm_relu(self.partition, norm, self.once(norm, compute)))
+        x = compute(self) if self._memo is None else self.targets(self.once(norm, compute))
+        return batch_norm_relu(self.partition, norm, x)
 
-    def batch_norm(self, norm: nn.BatchNorm1d, compute: Callable[[Self], Tensor]) -> Tensor:
-        """Normalise what `compute` gives for a view. Training takes the whole graph's sums."""
-        if not norm.training and self._memo is None:
-            return norm(compute(self))
-        return self.targets(batch_norm_across(self.partition, norm, self.once(norm, compute)))
-
-    def dropout[AnyRows: (Tensor, Rows)](
-        self, x: AnyRows, probability: float, *, layer: int
-    ) -> AnyRows:
-        """This epoch's dropout of a layer, on the targets' rows."""
+    def dropout(self, probability: float, *, layer: int) -> Dropout | None:
+        """This epoch's dropout of a layer, for the targets' rows."""
         if probability == 0:
-            return x
-        key, nodes = self.random_key(layer), self._targets.nodes_on_device
-        if isinstance(x, Tensor):
-            return x * dense_mask(key, nodes, x.shape[1], probability, x.dtype)
-        mask = sparse_mask(key, nodes, x.pattern, probability, x.dtype)
-        return SparseMatrix(x.pattern, x.values * mask)
+            return None
+        return Dropout(self.keys.of(layer), self._targets.nodes_on_device, probability)
 
-    def random_key(self, *place: int) -> int:
-        """63 bits that depend on the seed, the epoch and a place in the model."""
-        sequence = np.random.SeedSequence([self._dropout_seed, self.epoch, *place])
-        return int(sequence.generate_state(1, np.uint64)[0]) >> 1
+    def drop(self, x: Rows, probability: float, *, layer: int) -> Rows:
+        dropout = self.dropout(probability, layer=layer)
+        if isinstance(x, Tensor):
+            return activate(x, dropout=dropout)
+        return SparseMatrix(x.pattern, drop_entries(x.pattern, x.values, dropout)) if dropout else x
 
     def edges(self, operator: Operator) -> Pattern:
         return self._matrix(operator).pattern

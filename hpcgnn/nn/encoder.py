@@ -3,13 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, cast
 
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
 
+from hpcgnn.kernels.activation import activate
+from hpcgnn.kernels.padding import resized
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Linear, Rows
+from hpcgnn.nn.linear import Epilogue, Linear, Rows
 
 
 class Encoder(nn.Module):
@@ -34,7 +36,7 @@ class Encoder(nn.Module):
         """`make_conv` takes the widths in and out, and whether the layer gives the logits."""
         super().__init__()
         shapes = list(pairwise(widths))
-        self.hidden_layers = len(shapes) - ends_in_logits
+        self.widths, self.hidden_layers = widths, len(shapes) - ends_in_logits
         self.convs = nn.ModuleList(
             make_conv(*shape, layer == self.hidden_layers) for layer, shape in enumerate(shapes)
         )
@@ -52,57 +54,59 @@ class Encoder(nn.Module):
 
     def forward(self, x: Rows, graph: GraphContext, *, hidden_only: bool = False) -> Rows:
         """From the rows of all nodes to those of the graph's targets."""
+        input_dropout, dropout = (self.input_dropout, self.dropout) if self.training else (0, 0)
         if not self.convs:
-            return self._drop(0, graph.targets(x), graph)
+            return graph.drop(graph.targets(x), input_dropout, layer=1)
+        x = graph.whole.drop(x, input_dropout, layer=1)
+        if self.input_dropout:
+            graph = graph.unshared
         last = (self.hidden_layers if hidden_only else len(self.convs)) - 1
-        for layer in range(last + 1):
-            x = self._drop(layer, x, graph.whole)
-            if self._probability(layer):
-                graph = graph.unshared
-            if layer == last:
-                x = self._layer(layer, x, graph)
-            elif self.norms_by_batch or self._has_two_modes(layer):
-                x, graph = self._layer(layer, x, graph.whole), graph.unshared
+        for layer in range(last):
+            if graph.is_shared and not (self.norms_by_batch or self._has_two_modes(layer)):
+                x = graph.once((self, layer), partial(self._layer, layer, x, 0))
+                x = graph.whole.drop(x, dropout, layer=layer + 2)
+                graph = graph.unshared if self.dropout else graph
             else:
-                x = graph.once((self, layer), partial(self._layer, layer, x))
-        return self._drop(last + 1, x, graph) if last < self.hidden_layers else x
+                x, graph = self._layer(layer, x, dropout, graph.whole), graph.unshared
+        return self._layer(last, x, dropout, graph)
 
-    def _layer(self, layer: int, x: Rows, graph: GraphContext) -> Tensor:
+    def _layer(self, layer: int, x: Rows, probability: float, graph: GraphContext) -> Tensor:
         if layer == self.hidden_layers:
-            return self._convolve(layer, x, graph)
+            return self._convolve(layer, x, graph, activate)
 
-        def with_skip(view: GraphContext) -> Tensor:
-            out = self._convolve(layer, x, view)
-            return out.add_(self.skips[layer](view.targets(x))) if self.skips else out
+        def with_skip(view: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+            def add_skip(out: Tensor, bias: Tensor | None) -> Tensor:
+                return epilogue(cast(Linear, self.skips[layer]).add_to(out, view.targets(x)), bias)
+
+            return self._convolve(layer, x, view, add_skip if self.skips else epilogue)
 
         norm = self.norms[layer] if self.norms else None
+        dropout = graph.dropout(probability, layer=layer + 2)
+        # The dropout shares the ReLU's pass, unless that is the norm's or the residual comes between.
+        fused, later = (None, dropout) if self.residuals or self.norms_by_batch else (dropout, None)
+        relu = partial(activate, relu=True, dropout=fused)
         if isinstance(norm, nn.BatchNorm1d):
             view = graph.unshared if self._has_two_modes(layer) else graph
-            out = view.batch_norm(norm, with_skip)
+            out = view.batch_norm_relu(norm, with_skip)
         elif isinstance(norm, nn.LayerNorm):
-            out = _layer_norm(norm, with_skip(graph))
+            out = relu(_layer_norm(norm, with_skip(graph)))
         else:
-            out = with_skip(graph)
-        out = out.relu_()
-        return out + self.residuals[layer](graph.targets(x)) if self.residuals else out
+            out = with_skip(graph, relu)
+        if self.residuals:
+            out = out + self.residuals[layer](graph.targets(x))
+        return activate(out, dropout=later)
 
-    def _convolve(self, layer: int, x: Rows, graph: GraphContext) -> Tensor:
-        return self.convs[layer](x, graph)
+    def _convolve(self, layer: int, x: Rows, graph: GraphContext, epilogue: Epilogue) -> Tensor:
+        return self.convs[layer](x, graph, epilogue)
 
     def _has_two_modes(self, layer: int) -> bool:
         """Whether the conv computes one thing in training and another in evaluation."""
         return any(isinstance(module, nn.BatchNorm1d) for module in self.convs[layer].modules())
-
-    def _probability(self, layer: int) -> float:
-        """Of dropping a value on its way into this layer."""
-        return self.dropout if layer else self.input_dropout
-
-    def _drop(self, layer: int, x: Rows, graph: GraphContext) -> Rows:
-        return graph.dropout(x, self._probability(layer), layer=layer + 1) if self.training else x
 
 
 def _layer_norm(norm: nn.LayerNorm, x: Tensor) -> Tensor:
     # CUDA's kernel takes no fp32 parameters with bf16 rows, and the CPU's sums their gradients in
     # bf16 unless it gets them.
     dtype = norm.weight.dtype if x.is_cpu else x.dtype
-    return layer_norm(x, x.shape[1:], norm.weight.to(dtype), norm.bias.to(dtype), norm.eps)
+    shape, weight, bias = norm.normalized_shape, norm.weight.to(dtype), norm.bias.to(dtype)
+    return resized(layer_norm(resized(x, *shape), shape, weight, bias, norm.eps), x.shape[1])

@@ -1,16 +1,16 @@
-"""Σₖ Pₖ(S) X Wₖᵀ + b, the form of GCN, SAGE, TAG and Cheb, in the order that costs least.
+"""Σₖ Pₖ(S) X Wₖᵀ, the form of GCN, SAGE, TAG and Cheb, in the order that costs least.
 
 Pₖ(S) is Sᵏ, or the Chebyshev polynomial with P₁ = S and Pₖ = 2 S Pₖ₋₁ − Pₖ₋₂.
 """
 
 from collections.abc import Iterable, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from torch import Tensor
 
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.linear import Linear, Rows
 from hpcgnn.nn.operators import Operator
 
 _WIDEST_KEPT_INPUT = 2
@@ -26,9 +26,7 @@ class GraphFilter:
     def __init__(self, operator: Operator, *, chebyshev: bool = False) -> None:
         self._operator, self._chebyshev = operator, chebyshev
 
-    def __call__(
-        self, x: Rows, graph: GraphContext, lins: Iterable[Any], bias: Tensor | None
-    ) -> Tensor:
+    def __call__(self, x: Rows, graph: GraphContext, lins: Iterable[Any]) -> Tensor:
         """`lins` are W₀, W₁ and so on. W₀ may be None."""
         maps = list(lins)
         width, degree = len(maps[-1].weight), len(maps) - 1
@@ -37,9 +35,12 @@ class GraphFilter:
         elif isinstance(x, Tensor) and degree and propagates_first(x, graph, width):
             terms = self._terms(x, graph, maps)
         else:
-            return graph.targets(graph.once(self, partial(self._clenshaw, x, maps, bias)))
-        products = (lin.project(term) for lin, term in zip(filter(None, maps), terms, strict=True))
-        return add_bias(reduce(Tensor.add_, products), bias)
+            return graph.targets(graph.once(self, partial(self._clenshaw, x, maps)))
+        (lin, term), *others = zip(filter(None, maps), terms, strict=True)
+        out = lin.project(term)
+        for lin, term in others:
+            out = lin.add_to(out, term)
+        return out
 
     def _terms(self, x: Tensor, graph: GraphContext, maps: Sequence[Linear | None]) -> list[Tensor]:
         """The targets' rows of each Pₖ(S) X that has a weight. Only the last hop can spare rows."""
@@ -60,17 +61,15 @@ class GraphFilter:
             return spread.mul_(2).sub_(graph.targets(terms[-2]))
         return spread
 
-    def _clenshaw(
-        self, x: Rows, maps: Sequence[Linear | None], bias: Tensor | None, graph: GraphContext
-    ) -> Tensor:
+    def _clenshaw(self, x: Rows, maps: Sequence[Linear | None], graph: GraphContext) -> Tensor:
         """Project first, so that a sparse X stays sparse. For powers of S, it is Horner's rule."""
         assert maps[-1] is not None
         current, previous = maps[-1].project(x), None
         for k, lin in reversed(list(enumerate(maps[:-1]))):
             term = graph.propagate(self._operator, current)
             if lin:
-                term = lin.project(x).add_(term, alpha=2 if self._chebyshev and k else 1)
+                term = lin.add_to(term, x, scale=2 if self._chebyshev and k else 1)
             if self._chebyshev and previous is not None:
                 term = term.sub_(previous)
             current, previous = term, current
-        return add_bias(current, bias)
+        return current

@@ -1,20 +1,20 @@
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import leaky_relu
 
+from hpcgnn.kernels.activation import activate
+from hpcgnn.kernels.padding import resized
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.filters import propagates_first
-from hpcgnn.nn.linear import Linear, Rows, add_bias
+from hpcgnn.nn.linear import Epilogue, Linear, Rows
 from hpcgnn.nn.operators import neighbours_and_self
-
-_NEGATIVE_SLOPE = 0.2
 
 
 class GATConv(nn.Module):
-    """x'ᵢ = Σⱼ αᵢⱼ hⱼ + b over i and its neighbours, from [nodes, in] to [nodes, out].
+    """Veličković et al., "Graph Attention Networks", 2018.
 
-    h = X Wᵀ and αᵢ = softmaxⱼ LeakyReLU(a_src·hⱼ + a_dst·hᵢ). Each head has out / heads of the
-    channels, and an edge carries one number a head.
+    x'ᵢ = Σⱼ αᵢⱼ hⱼ + b over i and its neighbours, from [nodes, in_channels] to
+    [nodes, out_channels], with h = X Wᵀ and αᵢ = softmaxⱼ LeakyReLU(a_src·hⱼ + a_dst·hᵢ). The
+    `heads` share the output channels equally.
     """
 
     def __init__(self, in_channels: int, out_channels: int, heads: int = 1) -> None:
@@ -26,22 +26,25 @@ class GATConv(nn.Module):
         self.att_dst = nn.Parameter(torch.empty(1, heads, self.head_width).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
-    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        attention = torch.stack([self.att_src[0], self.att_dst[0]], dim=-1)
-        has_one_head = len(attention) == 1
-        if has_one_head and isinstance(x, Tensor) and propagates_first(x, graph, self.head_width):
+    def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+        weight, has_one_head = self.lin.weight, self.att_src.shape[1] == 1
+        width = graph.width(self.head_width)
+        attention = torch.stack([self.att_src, self.att_dst], dim=-1).squeeze(0)
+        attention = resized(attention, width, graph.width(2)).to(x.dtype)
+        if has_one_head and isinstance(x, Tensor) and propagates_first(x, graph, width):
             # Σⱼ αᵢⱼ W xⱼ = W Σⱼ αᵢⱼ xⱼ, and a·hⱼ = (Wᵀ a)·xⱼ.
-            mean = _attend(x, self.lin.weight.t() @ attention[0], graph)
-            return add_bias(self.lin(mean), self.bias)
+            mean = _attend(x, weight.t().to(x.dtype) @ attention.squeeze(0), graph)
+            return epilogue(self.lin(mean), self.bias)
         h = graph.once(self.lin, lambda _: self.lin(x))
         if has_one_head:
-            return add_bias(_attend(h, attention[0], graph), self.bias)
-        heads = zip(h.split(self.head_width, dim=1), attention, strict=True)
-        return add_bias(torch.cat([_attend(*head, graph) for head in heads], dim=1), self.bias)
+            return epilogue(_attend(h, attention.squeeze(0), graph), self.bias)
+        heads = [
+            _attend(resized(head, width), vectors, graph)[:, : self.head_width]
+            for head, vectors in zip(h.split(self.head_width, dim=1), attention, strict=False)
+        ]
+        return epilogue(resized(torch.cat(heads, dim=1), h.shape[1]), self.bias)
 
 
 def _attend(h: Tensor, attention: Tensor, graph: GraphContext) -> Tensor:
-    source, target = (h @ attention.to(h.dtype)).to(attention.dtype).t().contiguous()
-    scores = graph.edge_sums(neighbours_and_self, source=source, target=target)
-    alpha = graph.neighbour_softmax(neighbours_and_self, leaky_relu(scores, _NEGATIVE_SLOPE))
-    return graph.propagate(neighbours_and_self, h, alpha)
+    source, target = (h @ attention)[:, :2].t().contiguous().float()
+    return graph.attend(neighbours_and_self, h, source=source, target=target)

@@ -1,23 +1,24 @@
 import torch
 from torch import Tensor, nn
 
+from hpcgnn.kernels.activation import activate
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Linear, Rows, dense
+from hpcgnn.nn.linear import Epilogue, Linear, Rows, dense
 
-_EPSILON = 1e-7
 _EXPANSION = 2
 
 
 class GENConv(nn.Module):
-    """x'ᵢ = MLP(xᵢ + Σⱼ softmaxⱼ(t·mⱼ) mⱼ) with m = ReLU(x) + ε, from [nodes, in] to [nodes, out].
+    """Li et al., "DeeperGCN: All You Need to Train Deeper GCNs", 2020.
 
-    The MLP is Linear, batch norm, ReLU, Linear. Where the widths differ, sources and targets are
-    each projected first. t is 1 unless it is learned.
+    x'ᵢ = MLP(xᵢ + Σⱼ softmaxⱼ(t·mⱼ) mⱼ) with m = ReLU(x) + ε, from [nodes, in_channels] to
+    [nodes, out_channels]. The MLP is Linear, batch norm, ReLU, Linear. Where the widths differ,
+    sources and targets are each projected first. t is 1 unless `learn_t` is set.
     """
 
     def __init__(self, in_channels: int, out_channels: int, learn_t: bool = False) -> None:
         super().__init__()
-        self.projects = in_channels != out_channels
+        self.channels, self.projects = out_channels, in_channels != out_channels
         if self.projects:
             self.lin_src = Linear(in_channels, out_channels)
             self.lin_dst = Linear(in_channels, out_channels)
@@ -32,10 +33,11 @@ class GENConv(nn.Module):
             }
         )
 
-    def forward(self, x: Rows, graph: GraphContext) -> Tensor:
+    def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
         expand, norm, contract = self.mlp.values()
         assert isinstance(norm, nn.BatchNorm1d)
-        return contract(graph.batch_norm(norm, lambda view: expand(self._combine(x, view))).relu_())
+        inner = graph.batch_norm_relu(norm, lambda view: expand(self._combine(x, view)))
+        return contract(inner, epilogue)
 
     def _combine(self, x: Rows, graph: GraphContext) -> Tensor:
         if self.projects:
@@ -43,5 +45,4 @@ class GENConv(nn.Module):
         else:
             source = dense(x)
             target = graph.targets(source)
-        messages = source.relu() + _EPSILON
-        return graph.softmax_aggregate(messages, self.aggr_module.get("t")) + target
+        return graph.softmax_aggregate(source, self.aggr_module.get("t"), self.channels) + target

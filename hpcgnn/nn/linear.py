@@ -1,18 +1,23 @@
 """The linear map that every layer uses, on dense or sparse rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from hpcgnn.kernels.sparse import SparseMatrix
+from hpcgnn.kernels.activation import activate
+from hpcgnn.kernels.product import SparseMatrix
 
 Rows = Tensor | SparseMatrix
 """[nodes, channels]. Only a model's input is ever sparse."""
 
+type Epilogue = Callable[[Tensor, Tensor | None], Tensor]
+"""Takes a layer's output and its bias, and adds the bias in one pass with whatever follows."""
+
 
 class Linear(nn.Module):
-    """x Wᵀ + b in the precision of x, from fp32 weights that start as PyG's do."""
+    """x Wᵀ + b in the precision of x, from weights that start as PyG's do."""
 
     def __init__(
         self, in_channels: int, out_channels: int, *, bias: bool = False, glorot: bool = False
@@ -35,13 +40,14 @@ class Linear(nn.Module):
             return _OneDnnProduct.apply(x, weight)
         return x @ weight
 
-    def forward(self, x: Rows) -> Tensor:
-        return add_bias(self.project(x), self.bias)
+    def add_to(self, total: Tensor, x: Rows, *, scale: int = 1) -> Tensor:
+        """scale·total + x Wᵀ. `total` must be a fresh product that no backward pass needs."""
+        if isinstance(x, Tensor) and not _suits_onednn(x):
+            return total.addmm_(x, self.weight.t().to(x.dtype), beta=scale)
+        return self.project(x).add_(total, alpha=scale)
 
-
-def add_bias(x: Tensor, bias: Tensor | None) -> Tensor:
-    """Add in place: x is always a fresh product that no backward pass needs."""
-    return x if bias is None else x.add_(bias.to(x.dtype))
+    def forward(self, x: Rows, epilogue: Epilogue = activate) -> Tensor:
+        return epilogue(self.project(x), self.bias)
 
 
 def dense(x: Rows) -> Tensor:

@@ -1,7 +1,10 @@
 """A node classifier is an encoder, which sees the graph, and a head, which sees single nodes."""
 
+from functools import partial
+
 from torch import Tensor, nn
 
+from hpcgnn.kernels.activation import activate
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.linear import Linear, Rows, dense
@@ -17,10 +20,8 @@ class MLPHead(nn.Module):
         self.dropout = dropout
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
-        hidden = self.hidden(x).relu_()
-        if self.training:
-            hidden = graph.dropout(hidden, self.dropout, layer=0)
-        return self.output(hidden)
+        dropout = graph.dropout(self.dropout, layer=0) if self.training else None
+        return self.output(self.hidden(x, partial(activate, relu=True, dropout=dropout)))
 
 
 class LinearHead(nn.Module):

@@ -1,52 +1,45 @@
-"""torch's fused Adam kernel, without `torch.optim`, which takes a second to load its compiler."""
+"""Adam on a model's flat weights."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from hpcgnn.kernels.process_group import ProcessGroup
-
-_MOMENTS = ("exp_avg", "exp_avg_sq")
+from hpcgnn.kernels.update import AdamState, adam_step
+from hpcgnn.train.weights import Weights
 
 
 class Adam:
     def __init__(
-        self, model: nn.Module, group: ProcessGroup, *, lr: float, weight_decay: float
+        self, weights: Weights, group: ProcessGroup, *, lr: float, weight_decay: float
     ) -> None:
-        self._parameters, self._group = dict(model.named_parameters()), group
-        self._lr, self._weight_decay = lr, weight_decay
-        self.state: dict[str, Tensor] = {}
-        for name, parameter in self._parameters.items():
-            self.state[f"{name}/step"] = torch.zeros((), device=parameter.device)
-            self.state |= {f"{name}/{key}": torch.zeros_like(parameter) for key in _MOMENTS}
+        self._weights, self._group, self._rates = weights, group, (lr, weight_decay)
+        trained = weights.master[: weights.trained_stop]
+        self._step = trained.new_zeros(())
+        self._moments = {key: torch.zeros_like(trained) for key in ("exp_avg", "exp_avg_sq")}
+        vectors = (
+            v.tensor_split([weights.matrices_stop]) for v in (trained, *self._moments.values())
+        )
+        matrices, others = zip(*vectors, strict=True)
+        working = None if weights.working.dtype == trained.dtype else weights.working
+        self._parts = AdamState._make([*matrices, working]), AdamState._make([*others, None])
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        """Views of the step count and the moments, under each parameter's name."""
+        state = {f"{name}/step": self._step for name in self._weights.trained}
+        for key, flat in self._moments.items():
+            state |= {f"{name}/{key}": t for name, t in self._weights.named_trained(flat).items()}
+        return state
 
     @torch.no_grad()
     def step(self) -> None:
         """Take a step along the sum of the workers' gradients, and clear them."""
-        gradients = {name: p.grad for name, p in self._parameters.items() if p.grad is not None}
+        matrices, others = self._weights.take_gradients()
         if self._group.size > 1:
-            _sum_across(self._group, list(gradients.values()))
-        parameters: list[Tensor] = [self._parameters[name] for name in gradients]
-        steps, means, squares = (
-            [self.state[f"{name}/{key}"] for name in gradients] for key in ("step", *_MOMENTS)
-        )
-        torch._foreach_add_(steps, 1)
-        torch._fused_adam_(
-            *(parameters, list(gradients.values()), means, squares, [], steps),
-            lr=self._lr,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=self._weight_decay,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
-        for parameter in parameters:
-            parameter.grad = None
-
-
-def _sum_across(group: ProcessGroup, tensors: list[Tensor]) -> None:
-    """As one message. Each tensor is taken in the order of its memory, whatever its strides."""
-    flat = [tensor.as_strided([tensor.numel()], [1]) for tensor in tensors]
-    sums = group.sum_(torch.cat(flat)).split([len(part) for part in flat])
-    for part, total in zip(flat, sums, strict=True):
-        part.copy_(total)
+            total = self._group.sum_(torch.cat([*matrices, *others]).float())
+            sums = total.split_with_sizes([len(part) for part in (*matrices, *others)])
+            matrices, others = list(sums[: len(matrices)]), list(sums[len(matrices) :])
+        self._step += 1
+        for state, gradients in zip(self._parts, (matrices, others), strict=True):
+            if gradients:
+                adam_step(self._step, state, gradients, *self._rates)

@@ -7,9 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
+from hpcgnn.kernels.cross_entropy import cross_entropy
+from hpcgnn.kernels.padding import resized
+
 
 class Loss(NamedTuple):
-    of_nodes: Callable[[Tensor, Tensor], Tensor]
+    assess: Callable[[Tensor, Tensor, Tensor, int, bool], tuple[Tensor, Tensor | None]]
+    """It takes and gives what `cross_entropy` does."""
     log_scores: Callable[[Tensor], Tensor]
 
     def probabilities(self, logits: Tensor) -> Tensor:
@@ -17,13 +21,21 @@ class Loss(NamedTuple):
         return self.log_scores(logits.double()).softmax(dim=1)
 
 
-def _softmax(logits: Tensor, labels: Tensor) -> Tensor:
-    return -logits.t().contiguous().log_softmax(dim=0).gather(0, labels[None])[0]
+def _sigmoid_cross_entropy(
+    padded: Tensor, labels: Tensor, shares: Tensor, classes: int, with_gradient: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The mean over the classes, each of which is a yes or no of its own."""
+    logits = padded[:, :classes].float()
+    targets = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
+    losses = binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(dim=1)
+    terms = torch.stack([losses * shares, logits.argmax(dim=1) == labels]).double()
+    if not with_gradient:
+        return terms, None
+    gradient = logits.sigmoid().sub_(targets).mul_(shares[:, None] / classes)
+    return terms, resized(gradient, padded.shape[1]).to(padded.dtype)
 
 
-def _sigmoid(logits: Tensor, labels: Tensor) -> Tensor:
-    targets = labels[:, None] == torch.arange(logits.shape[1], device=logits.device)
-    return binary_cross_entropy_with_logits(logits, targets.float(), reduction="none").mean(dim=1)
-
-
-LOSSES = {"softmax": Loss(_softmax, lambda logits: logits), "sigmoid": Loss(_sigmoid, logsigmoid)}
+LOSSES = {
+    "softmax": Loss(cross_entropy, lambda logits: logits),
+    "sigmoid": Loss(_sigmoid_cross_entropy, logsigmoid),
+}

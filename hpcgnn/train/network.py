@@ -1,7 +1,7 @@
 """A model bound to a graph, on one worker's device and its partition of the nodes."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,15 +9,16 @@ import torch
 from torch import Tensor
 
 from hpcgnn.data.graph import FeatureMatrix
+from hpcgnn.kernels.fast_path import fast_path
 from hpcgnn.kernels.partition import Partition
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.nn.context import GraphContext
+from hpcgnn.nn.context import GraphContext, Memo
+from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.linear import dense
 from hpcgnn.nn.models import NodeClassifier
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.partitioning import agreed_owners
-
-type Arrays = dict[str, np.ndarray]
+from hpcgnn.train.weights import Arrays, Weights, to_arrays
 
 
 class Network:
@@ -34,27 +35,48 @@ class Network:
         group: ProcessGroup,
         dropout_seed: int = 0,
     ) -> None:
-        self.classes, self.group = classes, group
+        self.classes, self.group, self.dropout_seed = classes, group, dropout_seed
         self.precision = choose_precision(precision, group.device)
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
-        width = max(parameter.shape[0] for parameter in model.parameters())
+        self._is_foreign, fast = isinstance(model.encoder, ForeignEncoder), fast_path(group.device)
+        self.can_replay = fast.replay and group.size == 1 and not self._is_foreign
+        width = max(model.encoder.widths[1:], default=1)
         self.partition = Partition(adjacency, agreed_owners(adjacency, group, width), group)
         self.context = GraphContext(
             adjacency,
             device=group.device,
             dtype=DTYPES[self.precision],
-            dropout_seed=dropout_seed,
+            pads=fast.padding and not self._is_foreign,
             partition=self.partition,
         )
         self.model = model.to(group.device)
+        self.flat = Weights(self.model, self.context.dtype, self.context.width)
         self.input = self.context.input(features)
+        self.memo: Memo = {}
+        """What passes have computed with the present weights. Changing them must clear it."""
 
     def weights(self) -> Arrays:
         """Under the names and in the shapes of PyG's layers."""
-        return {name: value.cpu().numpy().copy() for name, value in self.model.state_dict().items()}
+        return to_arrays(self.flat.named(self.flat.flats))
 
     def load(self, weights: Mapping[str, np.ndarray]) -> None:
-        self.model.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+        self.memo.clear()
+        self.flat.load(weights)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Triton launches on the current GPU, and PyG's scatters there add in no fixed order."""
+        with ExitStack() as stack:
+            if self.group.device.type == "cuda":
+                stack.enter_context(torch.cuda.device(self.group.device))
+                if self._is_foreign and not torch.are_deterministic_algorithms_enabled():
+                    torch.use_deterministic_algorithms(True, warn_only=True)
+                    stack.callback(torch.use_deterministic_algorithms, False)
+            yield
+
+    def forward(self, view: GraphContext) -> Tensor:
+        """The logits of the view's targets, with their padding."""
+        return self.model(self.input, view.sharing(self.memo))
 
     def logits(self, *parts: np.ndarray) -> Tensor:
         """[nodes, classes] for the whole graph, on the CPU.
@@ -65,19 +87,26 @@ class Network:
         nodes = np.arange(self.partition.whole_size)
         others = np.setdiff1d(nodes, np.concatenate([nodes[:0], *parts]))
         logits = torch.empty(len(nodes), self.classes)
-        memo: dict = {}
         for part in filter(len, (*parts, others)):
-            logits[part] = self.logits_of(part, memo)
+            logits[part] = self.logits_of(part)
+        self.memo.clear()
         return logits
 
     @torch.no_grad()
-    def logits_of(self, nodes: np.ndarray, memo: dict | None = None) -> Tensor:
-        view = self.context.into(nodes).at(0, {} if memo is None else memo)
-        return self.partition.assemble(self.model.eval()(self.input, view).float(), nodes).cpu()
+    def logits_of(self, nodes: np.ndarray) -> Tensor:
+        self.model.eval()
+        with self.running():
+            return self._assembled(self.forward(self.context.into(nodes)), self.classes, nodes)
 
     @torch.no_grad()
     def embeddings(self, nodes: np.ndarray) -> Tensor:
         """These nodes' rows of the last hidden graph layer, or their logits where there is none."""
-        encoder, view = self.model.eval().encoder, self.context.into(nodes)
-        network = partial(encoder, hidden_only=True) if encoder.hidden_layers else self.model
-        return self.partition.assemble(dense(network(self.input, view)).float(), nodes).cpu()
+        encoder = self.model.eval().encoder
+        if not encoder.hidden_layers:
+            return self.logits_of(nodes)
+        with self.running():
+            own = dense(encoder(self.input, self.context.into(nodes), hidden_only=True))
+            return self._assembled(own, encoder.widths[encoder.hidden_layers], nodes)
+
+    def _assembled(self, own: Tensor, channels: int, nodes: np.ndarray) -> Tensor:
+        return self.partition.assemble(own[:, :channels].float(), nodes).cpu()

@@ -1,21 +1,41 @@
-"""A network in training: its epochs, its curves and the weights of its best epoch."""
+"""A network in training. An epoch reads nothing back from its device, so a GPU can replay it."""
 
 import math
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hpcgnn.nn.context import Memo
+from hpcgnn.kernels.dropout import DropoutKeys
+from hpcgnn.kernels.update import copy_if
+from hpcgnn.nn.context import GraphContext
 from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.task import Labelled, Task
+from hpcgnn.train import replay
 from hpcgnn.train.adam import Adam
 from hpcgnn.train.losses import Loss
-from hpcgnn.train.network import Arrays, Network
+from hpcgnn.train.network import Network
 from hpcgnn.train.result import Diverged
 from hpcgnn.train.settings import Settings
+from hpcgnn.train.weights import Arrays, load_arrays, to_arrays
+
+_WINDOW = 256
+"""The most epochs whose dropout keys and scores the device holds at once."""
+_SECONDS_BETWEEN_LOOKS = 0.1
+
+
+class _Part(NamedTuple):
+    """Training, validation or test, as far as this worker owns its nodes."""
+
+    view: GraphContext
+    labels: Tensor
+    shares: Tensor
+    """Each node's share of the mean loss."""
+    sums: Tensor
+    """Where an epoch leaves the loss and the number of right answers."""
 
 
 class Trainer:
@@ -30,41 +50,52 @@ class Trainer:
         plotted: Labelled | None = None,
     ) -> None:
         """`plotted` nodes get the curves `test_loss` and `test_accuracy`, which decide nothing."""
-        self.network, self.loss = network, loss
-        self.curves: dict[str, list[float]] = {}
-        self.best_epoch, self.seconds = 0, 0.0
-        self.precisions = {network.precision}
+        self.network, self.loss, self._task = network, loss, task
+        self.optimizer = Adam(
+            network.flat, network.group, lr=settings.lr, weight_decay=settings.weight_decay
+        )
+        self.best_epoch, self.seconds, self.precisions = 0, 0.0, {network.precision}
         self.stride = 1
         """The epochs that are worth running between two looks at the curves."""
-        self._objective, self._positive, self._val = task.objective, task.positive, task.val
-        self.optimizer = Adam(
-            network.model, network.group, lr=settings.lr, weight_decay=settings.weight_decay
-        )
+        self._is_warm = False
+        self._replays: list[replay.Phase] = []
+
+        given = {"train": task.train, "val": task.val, "test": plotted}
+        parts = {name: part for name, part in given.items() if part and len(part.nodes)}
+        names = [f"{part}_{curve}" for part in parts for curve in ("loss", "accuracy")]
+        self._objective = f"val_{task.objective}"
+        if "val" in parts and self._objective not in names:
+            names.append(self._objective)
+        self.curves: dict[str, list[float]] = {name: [] for name in names}
+
+        # The rest lies on the device. A row has each curve's point, and whether its epoch is best.
+        self._row = self._moved(np.zeros(1, np.int64))
+        self._rows = self._moved(np.zeros((_WINDOW, len(names) + 1)))
+        self._points = self._moved(np.zeros(len(names) + 1))
+        self._sums = self._moved(np.zeros((len(parts), 2)))
+        self._sizes = self._moved(np.array([[1.0, len(part.nodes)] for part in parts.values()]))
+        self._best_score = self._moved(np.array(-np.inf))
+        self._best = {dtype: flat.clone() for dtype, flat in network.flat.flats.items()}
+        self._score = self._moved(np.array(np.nan))
+        if "val" in parts:
+            self._score = self._points[names.index(self._objective)]
+        self._val_labels = self._moved(task.val.labels)
+        self._keys = DropoutKeys(network.dropout_seed, self._row, _WINDOW)
         weights = np.ones(task.classes) if class_weights is None else class_weights
-        parts = {"train": task.train, "val": task.val, "test": plotted}
-        self._parts = {}
-        for name, part in parts.items():
-            if part and len(part.nodes):
-                view, own = (
-                    network.context.into(part.nodes),
-                    np.isin(part.nodes, network.partition.nodes),
-                )
-                shares = (weights[part.labels] / weights[part.labels].sum()).astype(np.float32)
-                moved = [torch.from_numpy(a[own]).to(view.device) for a in (part.labels, shares)]
-                self._parts[name] = (view, *moved, len(part.nodes))
-        self._now = network.model.state_dict()
-        self._best = {name: value.clone() for name, value in self._now.items()}
-        self._memo: Memo = {}
+        self._parts = {
+            name: self._part(part, weights, sums)
+            for (name, part), sums in zip(parts.items(), self._sums, strict=True)
+        }
 
     @property
     def epoch(self) -> int:
         """How many have been trained."""
-        return len(self.curves.get("train_loss", []))
+        return len(self.curves["train_loss"])
 
     @property
     def scores(self) -> list[float]:
         """The validation score of each epoch so far. Without any, the latest epoch is the best."""
-        return self.curves.get(f"val_{self._objective}", [])
+        return self.curves.get(self._objective, [])
 
     @property
     def best_score(self) -> float:
@@ -72,69 +103,121 @@ class Trainer:
 
     def run(self, epochs: int) -> None:
         """Train so many more epochs, and then bring the curves up to date."""
-        started = time.perf_counter()
-        for _ in range(epochs):
-            points = self._epoch()
-            for name in ("train_loss", "val_loss"):
-                if not math.isfinite(points.get(name, 0)):
-                    raise Diverged(f"{name} became {points[name]} at epoch {self.epoch + 1}")
-            for name, value in points.items():
-                self.curves.setdefault(name, []).append(value)
-            if not self.scores or not self.scores[-1] <= self.best_score:
-                self.best_epoch = self.epoch
-                for name, weight in self._now.items():
-                    self._best[name].copy_(weight)
-        self.seconds += time.perf_counter() - started
+        network, started, last = self.network, time.perf_counter(), self.epoch + epochs
+        with network.running(), replay.on_capture_stream(network.group.device):
+            while self.epoch < last:
+                count = min(last - self.epoch, _WINDOW)
+                # The first epoch builds the constants and compiles the kernels.
+                if network.can_replay and not self._is_warm:
+                    count, self._is_warm = 1, True
+                elif network.can_replay and not self._replays:
+                    self._capture()
+                self._run_window(count)
+        seconds = time.perf_counter() - started
+        self.seconds += seconds
+        if self._replays:
+            network.memo.clear()
+            self.stride = max(1, min(int(_SECONDS_BETWEEN_LOOKS * epochs / seconds), _WINDOW))
+
+    def release(self) -> None:
+        """Free the memory that replaying holds."""
+        self._replays = []
 
     def best_weights(self) -> Arrays:
-        return {name: value.cpu().numpy() for name, value in self._best.items()}
+        return to_arrays(self.network.flat.named(self._best))
 
     def checkpoint(self) -> Arrays:
         """All that it takes to go on exactly. Dropout needs nothing: the epoch keys it."""
         return {
-            **{name: tensor.cpu().numpy() for name, tensor in self._tensors().items()},
+            **{f"now/{name}": weight for name, weight in self.network.weights().items()},
+            **to_arrays(self._tensors()),
             **{f"curve/{name}": np.array(points) for name, points in self.curves.items()},
             "seconds": np.array(self.seconds),
             "precisions": np.array(sorted(self.precisions)),
         }
 
     def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None:
-        for name, tensor in self._tensors().items():
-            tensor.copy_(torch.from_numpy(checkpoint[name]))
-        self.curves = {
-            name.removeprefix("curve/"): points.tolist()
-            for name, points in checkpoint.items()
-            if name.startswith("curve/")
-        }
-        self.best_epoch = int(np.argmax(self.scores)) + 1 if self.scores else self.epoch
+        self.network.load({name.removeprefix("now/"): array for name, array in checkpoint.items()})
+        load_arrays(self._tensors(), checkpoint)
+        self.curves = {name: checkpoint[f"curve/{name}"].tolist() for name in self.curves}
+        is_scored = self.scores and not math.isnan(self.scores[-1])
+        self.best_epoch = int(np.argmax(self.scores)) + 1 if is_scored else self.epoch
+        self._best_score.fill_(self.best_score)
         self.seconds = float(checkpoint["seconds"])
         self.precisions.update(checkpoint["precisions"].tolist())
 
+    def _step(self) -> None:
+        self._row += 1
+        self.network.model.train()
+        logits, gradient = self._assess(self._parts["train"], with_gradient=True)
+        self.network.memo.clear()
+        logits.backward(gradient)
+        self.optimizer.step()
+
+    @torch.no_grad()
+    def _validate(self) -> None:
+        """Score the new weights, and keep them if they are the best. Repeating it does no harm."""
+        network, task = self.network, self._task
+        network.model.eval()
+        logits = {name: self._assess(p)[0] for name, p in self._parts.items() if name != "train"}
+        means = self._points[: self._sums.numel()].view_as(self._sums)
+        torch.div(network.group.sum_(self._sums), self._sizes, out=means)
+        if "val" in logits and task.objective != "accuracy":
+            whole = network.partition.assemble(
+                logits["val"][:, : task.classes].float(), task.split.val
+            )
+            probabilities = self.loss.probabilities(whole)
+            predicted = Predicted(self._val_labels, probabilities, whole.argmax(1), task.positive)
+            self._score.copy_(METRICS[task.objective].compute(predicted))
+        # An undefined score makes each epoch the best in turn.
+        is_best = torch.logical_not(self._score <= self._best_score, out=self._points[-1])
+        torch.fmax(self._best_score, self._score, out=self._best_score)
+        for dtype, best in self._best.items():
+            copy_if(is_best, network.flat.flats[dtype], best)
+        self._rows.index_copy_(0, self._row, self._points[None])
+
+    def _assess(self, part: _Part, *, with_gradient: bool = False) -> tuple[Tensor, Tensor | None]:
+        logits = self.network.forward(part.view)
+        terms, gradient = self.loss.assess(
+            logits.detach(), part.labels, part.shares, self._task.classes, with_gradient
+        )
+        torch.sum(terms, dim=1, out=part.sums)
+        return logits, gradient
+
+    def _capture(self) -> None:
+        """A step reuses the activations of the validation before it, so that is captured first."""
+        self.network.memo.clear()
+        validate, step = replay.capture(self._validate, self._step)
+        validate()
+        self._replays = [step, validate]
+
+    def _run_window(self, count: int) -> None:
+        self._keys.prepare(range(self.epoch + 1, self.epoch + 1 + count))
+        self._row.fill_(-1)
+        step, validate = self._replays or (self._step, self._validate)
+        for _ in range(count):
+            step()
+            validate()
+        for *row, is_best in self._rows[:count].tolist():
+            points = dict(zip(self.curves, row, strict=True))
+            for name in ("train_loss", "val_loss"):
+                if not math.isfinite(points.get(name, 0)):
+                    raise Diverged(f"{name} became {points[name]} at epoch {self.epoch + 1}")
+            for name, value in points.items():
+                self.curves[name].append(value)
+            if is_best:
+                self.best_epoch = self.epoch
+
+    def _part(self, part: Labelled, class_weights: np.ndarray, sums: Tensor) -> _Part:
+        weights = class_weights[part.labels]
+        shares = (weights / weights.sum()).astype(np.float32)
+        is_own = np.isin(part.nodes, self.network.partition.nodes)
+        view = self.network.context.into(part.nodes).keyed(self._keys)
+        return _Part(view, self._moved(part.labels[is_own]), self._moved(shares[is_own]), sums)
+
     def _tensors(self) -> dict[str, Tensor]:
-        groups = {"now": self._now, "best": self._best, "adam": self.optimizer.state}
+        groups = {"best": self.network.flat.named(self._best), "adam": self.optimizer.state}
         return {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
 
-    def _epoch(self) -> dict[str, float]:
-        network, points = self.network, {}
-        for name, (view, labels, shares, size) in self._parts.items():
-            with torch.set_grad_enabled(name == "train"):
-                network.model.train(name == "train")
-                logits = network.model(network.input, view.at(self.epoch + 1, self._memo)).float()
-                loss = self.loss.of_nodes(logits, labels) @ shares
-            if name == "train":
-                self._memo.clear()
-                loss.backward()
-                self.optimizer.step()
-            sums = torch.stack(
-                [loss.detach().double(), (logits.argmax(1) == labels).sum().double()]
-            )
-            total, hits = network.group.sum_(sums).tolist()
-            points |= {f"{name}_loss": total, f"{name}_accuracy": hits / size}
-            if name == "val" and self._objective != "accuracy":
-                whole = self.loss.probabilities(network.partition.assemble(logits, self._val.nodes))
-                given = torch.from_numpy(self._val.labels).to(whole.device)
-                predicted = Predicted(given, whole, whole.argmax(1), self._positive)
-                points[f"val_{self._objective}"] = float(
-                    METRICS[self._objective].compute(predicted)
-                )
-        return points
+    def _moved(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.network.group.device)

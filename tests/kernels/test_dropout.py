@@ -5,7 +5,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcgnn.kernels.sparse import SparseMatrix
+from hpcgnn.kernels.dropout import DropoutKeys
+from hpcgnn.kernels.product import SparseMatrix
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.linear import dense
 
@@ -13,12 +14,14 @@ from hpcgnn.nn.linear import dense
 @pytest.fixture(params=["dense", "sparse"])
 def dropped(request):
     def drop(nodes=400, channels=203, probability=0.2, seed=0, epoch=1, layer=0, rows=None):
-        context = GraphContext(sp.csr_array((nodes, nodes)), dropout_seed=seed)
-        context = context.at(epoch) if rows is None else context.into(np.array(rows)).at(epoch)
+        keys = DropoutKeys(seed, torch.zeros(1, dtype=torch.int64))
+        keys.prepare(range(epoch, epoch + 1))
+        context = GraphContext(sp.csr_array((nodes, nodes))).keyed(keys)
+        context = context if rows is None else context.into(np.array(rows))
         x = torch.ones(nodes if rows is None else len(rows), channels)
         if request.param == "sparse":
             x = SparseMatrix.of(x.numpy(), x.device, x.dtype)
-        return dense(context.dropout(x, probability, layer=layer))
+        return dense(context.drop(x, probability, layer=layer))
 
     return drop
 

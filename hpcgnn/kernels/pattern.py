@@ -1,0 +1,117 @@
+"""Where a sparse matrix has its entries, and how a GPU divides them among its programs."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+_SHORTEST_PIECE, _LONGEST_PIECE = 16, 256
+_PIECES_THAT_FILL_A_GPU = 4096
+_LONG_ROW = 256
+
+
+class Pieces(NamedTuple):
+    """Runs of entries of bounded length, longest first, so that programs have equal work."""
+
+    table: Tensor
+    """[4, pieces]: the first entry, the length, the destination and the row of each. A whole row
+    is its own destination. Part of one has the complement (~) of its place among the partials."""
+    partials: int
+
+
+@dataclass(frozen=True, eq=False)
+class Csr:
+    offsets: Tensor
+    columns: Tensor
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def rounds(self) -> list[Pieces]:
+        """The first round reduces the entries, and each later one the partials of the one before.
+
+        A hub is thus shared among many programs, and still summed in a fixed order.
+        """
+        lengths, rows, rounds = np.diff(self.offsets.cpu().numpy()), np.arange(len(self)), []
+        limit = len(self.columns) // _PIECES_THAT_FILL_A_GPU // _SHORTEST_PIECE * _SHORTEST_PIECE
+        limit = min(max(limit, _SHORTEST_PIECE), _LONGEST_PIECE)
+        while len(rows):
+            counts = np.maximum(-(-lengths // limit), 1)
+            sizes = np.full(counts.sum(), limit)
+            sizes[counts.cumsum() - 1] = lengths - (counts - 1) * limit
+            is_partial, owners = np.repeat(counts > 1, counts), np.repeat(rows, counts)
+            destinations = np.where(is_partial, -is_partial.cumsum(), owners)
+            table = np.stack([sizes.cumsum() - sizes, sizes, destinations, owners])
+            table = table[:, np.argsort(-sizes, kind="stable")]
+            rounds.append(Pieces(_indices(table, self.offsets.device), int(is_partial.sum())))
+            lengths, rows, limit = counts[counts > 1], rows[counts > 1], _LONGEST_PIECE
+        return rounds
+
+    @cached_property
+    def long_and_short_rows(self) -> tuple[Tensor, Tensor]:
+        """Each longest first, for kernels that have one number an entry and take rows whole."""
+        lengths = np.diff(self.offsets.cpu().numpy())
+        long, short = np.split(np.argsort(-lengths, kind="stable"), [(lengths > _LONG_ROW).sum()])
+        return _indices(long, self.offsets.device), _indices(short, self.offsets.device)
+
+    def reduce(self, entries: Tensor, reduction: str = "sum") -> Tensor:
+        """[entries, ...] to [rows, ...]."""
+        return torch.segment_reduce(entries, reduction, offsets=self.offsets, unsafe=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    by_row: Csr
+    by_column: Csr
+    """The transpose."""
+    rows: Tensor
+    """The row of each entry."""
+    transposed_order: Tensor
+    """The entry that stands at each place of the transpose."""
+
+    @classmethod
+    def of(cls, matrix: sp.csr_array, device: torch.device) -> Self:
+        numbered = sp.csr_array(
+            (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
+        )
+        transposed = numbered.tocsc()
+        rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+        by_row, by_column = (
+            Csr(_indices(side.indptr, device), _indices(side.indices, device))
+            for side in (matrix, transposed)
+        )
+        return cls(by_row, by_column, _indices(rows, device), _indices(transposed.data, device))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.by_row), len(self.by_column)
+
+    @property
+    def columns(self) -> Tensor:
+        """The column of each entry."""
+        return self.by_row.columns
+
+    def of_rows(self, rows: np.ndarray) -> tuple["Pattern", Tensor]:
+        """The pattern of some rows, and which entries it keeps."""
+        columns, offsets = self.columns.cpu().numpy(), self.by_row.offsets.cpu().numpy()
+        kept = sp.csr_array((np.arange(len(columns)), columns, offsets), self.shape)[rows]
+        device = self.columns.device
+        return Pattern.of(kept, device), torch.from_numpy(kept.data).to(device)
+
+    def row_softmax(self, scores: Tensor) -> Tensor:
+        """The softmax of [entries, ...] within each row, exact at any scale."""
+        weights = (scores - self.by_row.reduce(scores, "max").index_select(0, self.rows)).exp_()
+        return weights.div_(self.by_row.reduce(weights).index_select(0, self.rows))
+
+    def column_sums(self, entries: Tensor) -> Tensor:
+        """Sums over sorted runs, where a scatter would add in no fixed order."""
+        return self.by_column.reduce(entries.index_select(0, self.transposed_order))
+
+
+def _indices(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array.astype(np.int32, order="C")).to(device)
