@@ -20,7 +20,7 @@ test-slow: install
 gpu:
 	$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU.")'
 	$(PYTHON) -m pytest --confcutdir=tests/gpu tests/gpu
-	$(PYTHON) -m benchmarks generated
+	$(PYTHON) -m benchmarks gpu
 
 lint: install
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ import torch
 import torch_geometric
 import typer
 
-from benchmarks import cases, epoch, rates, workers
+from benchmarks import cases, epoch, gpu, rates, workers
 from hpcgnn.errors import unknown_name
 from hpcgnn.train.hardware import choose_precision, default_device, describe
 
@@ -19,7 +19,7 @@ _BY_DEFAULT = ("target", "others", "scaling", "rates", "workers", "commands", "s
 def main(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(help=f"quick, generated, or by default all of: {', '.join(_BY_DEFAULT)}."),
+        typer.Argument(help=f"quick, gpu, paper, or by default all of: {', '.join(_BY_DEFAULT)}."),
     ] = None,
     only: Annotated[
         str, typer.Option(help="Compare only cases whose 'GRAPH MODEL' has this pattern.")
@@ -29,14 +29,17 @@ def main(
     device = default_device()
     default = choose_precision("auto", device)
 
+    def chosen(among: list[cases.Case]) -> list[cases.Case]:
+        return [case for case in among if re.search(only, f"{case.dataset} {case.model}")]
+
     def compare(among: list[cases.Case], *precisions: str) -> None:
-        chosen = [case for case in among if re.search(only, f"{case.dataset} {case.model}")]
-        epoch.compare(chosen, sorted({default, *precisions}), threads)
+        epoch.compare(chosen(among), sorted({default, *precisions}), threads)
 
     # The last three need the batch runner's libraries, which the others do without.
     known: dict[str, Callable[[], None]] = {
         "quick": lambda: compare(cases.QUICK),
-        "generated": lambda: compare(cases.GENERATED),
+        "gpu": lambda: gpu.compare(chosen([*cases.TARGET, *cases.SMALL_AND_NARROW])),
+        "paper": gpu.first_paper,
         "target": lambda: compare(cases.TARGET, "fp32"),
         "others": lambda: compare(cases.OTHERS),
         "scaling": lambda: epoch.scaling(threads),

@@ -1,8 +1,12 @@
 """What is timed: graphs, models and settings."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 from itertools import product
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
 
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.generate import Recipe, generate
@@ -51,9 +55,25 @@ class Case:
     def settings(self, **changes: Any) -> Settings:
         return Settings(**_SHAPES[self.shape], **changes)
 
+    @property
+    def model_name(self) -> str:
+        return self.model if self.shape == "class C" else f"{self.model}, {self.shape}"
+
+    def without_downloads(self) -> Self:
+        """A graph that is not in HPCGNN_DATA gives way to a generated one of its size."""
+        return self if self.scale or self._cached_file() else replace(self, scale=1)
+
+    def _cached_file(self) -> Path | None:
+        folder = os.environ.get("HPCGNN_DATA")
+        files = Path(folder).glob(f"*/{self.dataset}-????????.npz") if folder else ()
+        return max(files, default=None)
+
     def graph(self) -> Graph:
+        # The training core cannot open the cache, which needs other libraries, but it can a file.
+        if not self.scale and (file := self._cached_file()):
+            return Graph.from_arrays(np.load(file))
         if not self.scale:
-            from hpcgnn.data.cache import DataCache  # generated graphs need none of its libraries
+            from hpcgnn.data.cache import DataCache
 
             data = DataCache.default()
             data.fetch(dataset := data.find(self.dataset))
@@ -71,7 +91,13 @@ class Case:
 
 TARGET = [Case(*pair) for pair in product(REAL, ENCODERS)]
 QUICK = [Case("cora", model, scale=1) for model in ("gcn", "gen")]
-GENERATED = [Case(*pair, scale=1) for pair in product(CATALOGUE, ENCODERS)]
+_NARROW = (
+    ("gcn", "2 × 64, dropout"),
+    ("gat", "2 × 64, dropout"),
+    ("gcn", "3 × 128, dropout, layer norm"),
+    ("sage", "3 × 128, dropout, batch norm"),
+)
+SMALL_AND_NARROW = [Case("cora", *narrow) for narrow in _NARROW]
 OTHERS = [
     *(Case("corafull", model, scale=1) for model in ("gcn", "sage", "gen")),
     *(Case("wikics", model, "class B", scale=1) for model in ("sage", "gen")),
@@ -79,16 +105,7 @@ OTHERS = [
     Case("cora", "gen", "class B"),
     Case("pubmed", "gcn", "class B"),
     *(Case("cora", model, "feature noise") for model in ("gcn", "tag", "gen")),
-    *(
-        Case(dataset, *narrow)
-        for dataset in ("cora", "amazon-photo")
-        for narrow in (
-            ("gcn", "2 × 64, dropout"),
-            ("gat", "2 × 64, dropout"),
-            ("gcn", "3 × 128, dropout, layer norm"),
-            ("sage", "3 × 128, dropout, batch norm"),
-        )
-    ),
+    *(Case(dataset, *narrow) for dataset in ("cora", "amazon-photo") for narrow in _NARROW),
     *(Case(dataset, "one-layer", "the paper's") for dataset in ("cora", "amazon-photo")),
     Case("amazon-computers", "gcn", scale=10),
 ]

@@ -30,8 +30,7 @@ def compare(cases: Sequence[Case], precisions: Sequence[str], threads: int) -> N
                     ratios[precision, number].append(baseline.milliseconds / ours.milliseconds)
                 cells.append(ratios[precision, number][-1] if baseline and ours else "–")
             peaks = peaks or [f"{t.peak_gigabytes:.1f}" if t else "–" for t in (stock, best, ours)]
-        model = case.model if case.shape == "class C" else f"{case.model}, {case.shape}"
-        row(case.graph_name, model, *cells, " / ".join(peaks))
+        row(case.graph_name, case.model_name, *cells, " / ".join(peaks))
     for name, summary in (("Geometric mean", geometric_mean), ("Worst", min)):
         figures = {key: f"**{summary(values):.2f}**" for key, values in ratios.items()}
         means = (figures.get((p, number), "") for p in precisions for number in (-2, -1, 0, 1))

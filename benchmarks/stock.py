@@ -120,6 +120,14 @@ class StockTrainer:
         )
 
     def epoch(self) -> dict[str, float]:
+        names = ("train_loss", "val_loss", "val_accuracy")
+        return dict(zip(names, self.scores_of_epoch().tolist(), strict=True))
+
+    def run(self, epochs: int) -> None:
+        for _ in range(epochs):
+            self.epoch()
+
+    def scores_of_epoch(self) -> Tensor:
         self.model.train()
         self.optimizer.zero_grad()
         logits = self.forward(self.x, self.edge_index)
@@ -129,8 +137,5 @@ class StockTrainer:
         self.model.eval()
         with torch.no_grad():
             logits, labels = self.forward(self.x, self.edge_index)[self.val], self.y[self.val]
-        return {
-            "train_loss": loss.item(),
-            "val_loss": nn.functional.cross_entropy(logits, labels).item(),
-            "val_accuracy": (logits.argmax(dim=1) == labels).double().mean().item(),
-        }
+            accuracy = (logits.argmax(dim=1) == labels).float().mean()
+            return torch.stack([loss, nn.functional.cross_entropy(logits, labels), accuracy])

@@ -1,4 +1,7 @@
-"""PyG as an expert runs it: a cached CSR adjacency or torch.compile, fused Adam and autocast."""
+"""PyG as an expert runs it: a cached CSR adjacency or torch.compile, fused Adam and autocast.
+
+On a GPU, it also replays its epoch as a CUDA graph.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -11,6 +14,7 @@ from torch_geometric.utils import add_self_loops
 from benchmarks.stock import StockTrainer
 from hpcgnn.data.graph import Graph
 from hpcgnn.nn import operators
+from hpcgnn.train import replay
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.settings import Settings
 
@@ -42,7 +46,11 @@ class TunedTrainer(StockTrainer):
         dtype = DTYPES[choose_precision(settings.precision, device)]
         self.x = self.x.to(dtype)
         self.optimizer = torch.optim.Adam(
-            self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay, fused=True
+            self.model.parameters(),
+            lr=settings.lr,
+            weight_decay=settings.weight_decay,
+            fused=True,
+            capturable=device.type == "cuda",
         )
         if model == "gat":
             self.edge_index, _ = add_self_loops(self.edge_index, num_nodes=len(self.x))
@@ -55,8 +63,24 @@ class TunedTrainer(StockTrainer):
             product = _csr_product if variant == "csr" else _scatter_product
             _use_cached(self.model.encoder.convs, product(targets, sources, weights, len(self.x)))
         forward = torch.compile(self.model) if variant == "compile" else self.model
-        autocast = torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16)
+        autocast = torch.autocast(
+            device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False
+        )
         self.forward = autocast(lambda *inputs: forward(*inputs).float())
+
+    def capture(self) -> Callable[[int], None]:
+        """Returns a `run` that replays the epoch, and reads the scores only at its end."""
+        with replay.on_capture_stream(self.x.device):
+            self.run(3)
+            scores = self.scores_of_epoch()
+            (epoch,) = replay.capture(lambda: scores.copy_(self.scores_of_epoch()))
+
+        def run(epochs: int) -> None:
+            for _ in range(epochs):
+                epoch()
+            scores.tolist()
+
+        return run
 
 
 def _use_cached(convs: torch.nn.ModuleList, product: Callable[[Tensor], Tensor]) -> None:
@@ -75,12 +99,31 @@ def _use_cached(convs: torch.nn.ModuleList, product: Callable[[Tensor], Tensor])
 def _csr_product(
     targets: Tensor, sources: Tensor, weights: Tensor, nodes: int
 ) -> Callable[[Tensor], Tensor]:
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        entries = torch.stack([targets, sources])
-        matrix = torch.sparse_coo_tensor(entries, weights, (nodes, nodes)).to_sparse_csr()
-    # On the CPU, naming the reduction selects a kernel that is faster than MKL's and takes bf16.
-    reduction = ["sum"] if matrix.is_cpu else []
-    return lambda x: torch.sparse.mm(matrix, x.to(matrix.dtype), *reduction)
+    def csr(*ends: Tensor) -> Tensor:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return torch.sparse_coo_tensor(
+                torch.stack(ends), weights, (nodes, nodes)
+            ).to_sparse_csr()
+
+    matrix = csr(targets, sources)
+    if matrix.is_cpu:
+        # Naming the reduction selects a kernel that is faster than MKL's and takes bf16.
+        return lambda x: torch.sparse.mm(matrix, x.to(matrix.dtype), "sum")
+    transposed = csr(sources, targets)
+    return lambda x: _CuSparseProduct.apply(matrix, transposed, x.to(matrix.dtype))
+
+
+class _CuSparseProduct(torch.autograd.Function):
+    """torch's own gradient would transpose the matrix in every epoch."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, transposed: Tensor, x: Tensor) -> Tensor:
+        ctx.transposed = transposed
+        return matrix @ x
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, ctx.transposed @ grad.contiguous()
 
 
 def _scatter_product(

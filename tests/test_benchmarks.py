@@ -43,7 +43,7 @@ sys.modules.update(dict.fromkeys(
     ["ray", "optuna", "polars", "pydantic", "platformdirs", "hypothesis", "safetensors"]
 ))
 import pytest, benchmarks.__main__, benchmarks.cases
-assert benchmarks.cases.GENERATED[0].graph().size.nodes
+assert benchmarks.cases.TARGET[0].without_downloads().graph().size.nodes
 sys.exit(pytest.main(["--confcutdir=tests/gpu", "--disable-plugin-autoload", "--co", "tests/gpu"]))
 """
     root = Path(__file__).parents[1]

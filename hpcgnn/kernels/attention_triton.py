@@ -70,7 +70,7 @@ def _scores(columns, source, of_target, entry, end):
     return score, tl.where(entry < end, tl.where(score > 0, score, score * _SLOPE), _LOWEST)
 
 
-@triton.jit(do_not_specialize=["count"])
+@triton.jit(do_not_specialize=["count", "source", "target"])
 def _edge_softmax(
     count, rows, offsets, columns, source, target, weights, scores,
     ROWS: tl.constexpr, EDGES: tl.constexpr,

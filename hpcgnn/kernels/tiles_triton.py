@@ -4,6 +4,7 @@ A width is never a compile-time constant, and a tile has one of three shapes. Co
 specialised either, so a few compiled kernels serve every graph and every trial of a search.
 """
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ import triton.language as tl
 from torch import Tensor
 
 _ELEMENTS = 4096
+
+# Triton's default for fused multiply-adds differs between releases, and 3.9 warns of that.
+os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
 
 
 def launch(

@@ -33,6 +33,7 @@ class GNN:
             trainer = make_trainer(task, self.model, settings, control.group, control.plotted)
             if stopped := train(trainer, settings, control):
                 return stopped
+            trainer.release()
             network, embedded = trainer.network, control.embedded
             last_predictions = network.logits_of(test).argmax(dim=1).numpy()
             network.load(trainer.best_weights())

@@ -42,7 +42,7 @@ class Linear(nn.Module):
 
     def add_to(self, total: Tensor, x: Rows, *, scale: int = 1) -> Tensor:
         """scale·total + x Wᵀ. `total` must be a fresh product that no backward pass needs."""
-        if isinstance(x, Tensor) and not _suits_onednn(x):
+        if isinstance(x, Tensor) and x.is_cuda:
             return total.addmm_(x, self.weight.t().to(x.dtype), beta=scale)
         return self.project(x).add_(total, alpha=scale)
 

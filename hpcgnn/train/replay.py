@@ -7,7 +7,7 @@ from functools import cache
 
 import torch
 
-type Phase = Callable[[], None]
+type Phase = Callable[[], object]
 
 
 def capture(*phases: Phase) -> list[Phase]:

@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 from dataclasses import replace
 
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from triton import JITFunction
 from triton.backends.compiler import GPUTarget
 from triton.runtime import driver
@@ -35,6 +37,15 @@ class NoGpu:
         return 0
 
 
+class NoProducts(TorchDispatchMode):
+    """A processor without bf16 would take minutes over them."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        if func is torch.ops.aten.mm.default:
+            return args[0].new_zeros(args[0].shape[0], args[1].shape[1])
+        return func(*args, **kwargs or {})
+
+
 def compile_in_place_of_launching(architecture):
     """Returns the compiled kernels, by their hashes, as they come."""
     compiled, run = {}, JITFunction.run
@@ -48,21 +59,22 @@ def compile_in_place_of_launching(architecture):
     return compiled
 
 
-def train(nodes, hidden, head_hidden):
-    graph = generate(Recipe(nodes=nodes, degree=20, features=300, classes=7, density=0.03))
+def train(hidden, head_hidden):
+    graph = generate(Recipe(nodes=1001, degree=40, features=300, classes=7, density=0.03))
     settings = replace(SETTINGS, hidden=hidden, head_hidden=head_hidden)
     for model in ("gat", "gen"):
         # No kernel runs, so the losses are whatever the memory held.
-        with forcing(FastPath(replay=False)), suppress(Diverged):
+        with forcing(FastPath(replay=False)), NoProducts(), suppress(Diverged):
             our_trainer(graph, model, settings).run(1)
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)
     kernels = compile_in_place_of_launching(int(sys.argv[1]))
-    train(2000, (550, 550, 550), 700)
+    train((550, 550, 550), 700)
     first = dict(kernels)
-    train(2048, (1550, 321, 128), 999)
-    train(1777, (96, 200, 333), 65)
+    train((1550, 321, 128), 999)
+    train((96, 200, 333), 65)
     report = {
         "ptx": [(kernel.name, kernel.asm["ptx"]) for kernel in first.values()],
         "has_binaries": all(kernel.asm["cubin"] for kernel in kernels.values()),

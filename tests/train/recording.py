@@ -83,8 +83,9 @@ def _launches_to(recorder):
         with patch.multiple(torch.Tensor, **reads):
             return recorder.record(partial(launch, self), *args, **kwargs)
 
-    with patch.object(owner, name, recorded), patch.multiple(
-        torch.Tensor, **dict.fromkeys(reads, _refuse)
+    with (
+        patch.object(owner, name, recorded),
+        patch.multiple(torch.Tensor, **dict.fromkeys(reads, _refuse)),
     ):
         yield
 
