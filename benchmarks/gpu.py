@@ -130,10 +130,11 @@ def _measure(case: Case) -> tuple[dict[str, float], float]:
 
 def _share_of_estimate(case: Case, graph: Graph) -> float:
     """The peak of a whole run's tensors, over their estimate."""
+    settings = case.settings(epochs=4)
+    fit(graph, case.model, settings)  # cuBLAS's workspaces stay, and count as the process's own
     gc.collect()
-    torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
-    idle, settings = torch.cuda.memory_allocated(), case.settings(epochs=4)
+    idle = torch.cuda.memory_allocated()
     fit(graph, case.model, settings)
     dataset = Dataset(name=case.dataset, origin="generated", fingerprint="", size=graph.size)
     allowed = estimate(RunSpec(dataset=dataset, model=case.model, seed=0, settings=settings)).memory

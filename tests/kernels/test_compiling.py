@@ -18,7 +18,7 @@ WITHOUT_ROWS |= {"_adam_step", "_copy_if"}
 def launched_kernels():
     sources = (path.read_text() for path in ROOT.glob("hpcgnn/kernels/*_triton.py"))
     code = "\n".join(sources)
-    defined = set(re.findall(r"@triton\.jit.*\ndef (\w+)", code))
+    defined = set(re.findall(r"@triton\.jit.*?\ndef (\w+)", code, re.DOTALL))
     return {name for name in defined if not re.search(rf"(?<!def )\b{name}\(", code)}
 
 
