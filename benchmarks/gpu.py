@@ -105,9 +105,9 @@ def _prepare(case: Case) -> None:
             trainer.run(2)
         _prepared[side] = forcing(parts)(trainer.run)
     for variant in variants(case.model):
-        _prepared[variant] = TunedTrainer(
-            graph, case.model, case.settings(), 0, device, variant
-        ).capture()
+        tuned = TunedTrainer(graph, case.model, case.settings(), 0, device, variant)
+        tuned.capture()
+        _prepared[variant] = tuned.run
     torch.cuda.empty_cache()
 
 

@@ -26,7 +26,8 @@ from hpcgnn.train.hardware import default_device, tuned_process
 
 _SECONDS_A_CASE, _LONG_EPOCH = 1.5, 5.0
 
-PROCESSES = get_context("forkserver")
+# A process cannot use CUDA if it was forked from one that has so much as looked for a GPU.
+PROCESSES: Any = get_context("spawn" if torch.cuda.is_available() else "forkserver")
 PROCESSES.set_forkserver_preload([__name__, "torch._inductor.compile_fx"])
 
 

@@ -68,19 +68,17 @@ class TunedTrainer(StockTrainer):
         )
         self.forward = autocast(lambda *inputs: forward(*inputs).float())
 
-    def capture(self) -> Callable[[int], None]:
-        """Returns a `run` that replays the epoch, and reads the scores only at its end."""
+    def capture(self) -> None:
+        """Record the CUDA graph that `run` replays. It reads the scores only at its end."""
         with replay.on_capture_stream(self.x.device):
-            self.run(3)
-            scores = self.scores_of_epoch()
-            (epoch,) = replay.capture(lambda: scores.copy_(self.scores_of_epoch()))
+            for _ in range(3):
+                self._scores = self.scores_of_epoch()
+            (self._replay,) = replay.capture(lambda: self._scores.copy_(self.scores_of_epoch()))
 
-        def run(epochs: int) -> None:
-            for _ in range(epochs):
-                epoch()
-            scores.tolist()
-
-        return run
+    def run(self, epochs: int) -> None:
+        for _ in range(epochs):
+            self._replay()
+        self._scores.tolist()
 
 
 def _use_cached(convs: torch.nn.ModuleList, product: Callable[[Tensor], Tensor]) -> None:

@@ -26,8 +26,10 @@ from hpcgnn.nn.operators import Operator, neighbours
 
 type Memo = dict[Hashable, Any]
 
-_DENSEST_SPARSE_INPUT = {"cpu": 0.12, "cuda": 0.05}
-"""Above this share of non-zeros, a dense product is the faster one and fits about as well."""
+_DENSEST_SPARSE_INPUT = 0.12
+"""Above this share of non-zeros, a dense product is the faster one."""
+_DENSEST_SPARSE_INPUT_ON_A_GPU = 0.05
+"""A GPU's dense products win far sooner. Above this share, dense rows are hardly larger."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class GraphContext:
         pads: bool = False,
         partition: Partition | None = None,
     ) -> None:
-        """Without a partition, one worker owns the whole graph. The targets are all that it owns."""
+        """Without a partition, one worker owns the whole graph. Its nodes are the targets."""
         self.device, self.dtype = torch.device(device), dtype
         self.partition = partition or Partition(
             adjacency, np.zeros(adjacency.shape[0]), ProcessGroup(self.device)
@@ -109,12 +111,17 @@ class GraphContext:
         """Of rows with so many channels, and their padding."""
         return aligned(channels) if self._pads else channels
 
-    def input(self, features: FeatureMatrix) -> Rows:
-        """The worker's rows of the whole graph's features, as the first layer takes them."""
+    def input(self, features: FeatureMatrix, *, is_dropped: bool = False) -> Rows:
+        """The worker's rows of the whole graph's features, as the first layer takes them.
+
+        Sparse and dense rows draw different masks, so with dropout all devices take the same form.
+        """
+        is_free = self.device.type == "cuda" and not is_dropped
+        densest = _DENSEST_SPARSE_INPUT_ON_A_GPU if is_free else _DENSEST_SPARSE_INPUT
         own = features if self.partition.group.size == 1 else features[self.partition.nodes]
         width = self.width(own.shape[1])
         x: Rows
-        if density(features) <= _DENSEST_SPARSE_INPUT[self.device.type]:
+        if density(features) <= densest:
             own = sp.csr_array(own)
             wide = sp.csr_array((own.data, own.indices, own.indptr), (own.shape[0], width))
             x = SparseMatrix.of(wide, self.device, self.dtype)

@@ -82,7 +82,7 @@ class Encoder(nn.Module):
 
         norm = self.norms[layer] if self.norms else None
         dropout = graph.dropout(probability, layer=layer + 2)
-        # The dropout shares the ReLU's pass, unless that is the norm's or the residual comes between.
+        # The dropout joins the ReLU's pass, unless a batch norm has that or a residual follows it.
         fused, later = (None, dropout) if self.residuals or self.norms_by_batch else (dropout, None)
         relu = partial(activate, relu=True, dropout=fused)
         if isinstance(norm, nn.BatchNorm1d):

@@ -51,7 +51,7 @@ class Network:
         )
         self.model = model.to(group.device)
         self.flat = Weights(self.model, self.context.dtype, self.context.width)
-        self.input = self.context.input(features)
+        self.input = self.context.input(features, is_dropped=model.encoder.input_dropout > 0)
         self.memo: Memo = {}
         """What passes have computed with the present weights. Changing them must clear it."""
 

@@ -40,6 +40,8 @@ def check_fast_path(device: torch.device) -> str | None:
     A kernel that fails can leave the process unable to use its GPU.
     """
     parts, task = fast_path(device), _task()
+    asked = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")  # some vendors' images turn TF32 on
     try:
         for model in _MODELS:
             expected = _observe(task, model, "fp32", torch.device("cpu"), PLAIN)
@@ -52,6 +54,8 @@ def check_fast_path(device: torch.device) -> str | None:
                     return f"a replayed epoch gives other {what} ({model}, {precision})"
     except Exception as error:
         return described(error)
+    finally:
+        torch.set_float32_matmul_precision(asked)
     return None
 
 

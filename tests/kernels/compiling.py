@@ -20,7 +20,7 @@ from hpcgnn.kernels.fast_path import FastPath, forcing
 from hpcgnn.train.result import Diverged
 from hpcgnn.train.settings import Settings
 
-SETTINGS = Settings(input_dropout=0.1, dropout=0.1, learn_aggregator=True, precision="bf16")
+SETTINGS = Settings(input_dropout=0.1, dropout=0.1, precision="bf16")
 
 
 class NoGpu:
@@ -62,10 +62,10 @@ def compile_in_place_of_launching(architecture):
 def train(hidden, head_hidden):
     graph = generate(Recipe(nodes=1001, degree=40, features=300, classes=7, density=0.03))
     settings = replace(SETTINGS, hidden=hidden, head_hidden=head_hidden)
-    for model in ("gat", "gen"):
+    for model, learns_t in (("gat", False), ("gen", False), ("gen", True)):
         # No kernel runs, so the losses are whatever the memory held.
         with forcing(FastPath(replay=False)), NoProducts(), suppress(Diverged):
-            our_trainer(graph, model, settings).run(1)
+            our_trainer(graph, model, replace(settings, learn_aggregator=learns_t)).run(1)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import torch
 from benchmarks.ours import epoch_of, our_trainer
 from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.train.loop import fit
 from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import Settings
 from tests.nn.parity import GRAPHS
@@ -33,6 +34,15 @@ class MyConv(GraphConv):
 class Broken(MyConv):
     def forward(self, x, edge_index):
         return x[99]
+
+class Meddling(MyConv):
+    def forward(self, x, edge_index):
+        edge_index[0] = edge_index[0].roll(1)
+        return super().forward(x.mul_(2), edge_index)
+
+class Polite(Meddling):
+    def forward(self, x, edge_index):
+        return super().forward(x.clone(), edge_index.clone())
 
 class Narrow(MyConv):
     def forward(self, x, edge_index):
@@ -71,6 +81,15 @@ def test_pyg_s_layer_trains_as_our_own_does(graph, ours, theirs, changes):
     plugged.network.load(own.network.weights())
     for _ in range(4):
         assert epoch_of(plugged) == pytest.approx(epoch_of(own), rel=1e-4)
+
+
+@pytest.mark.parametrize("graph", ["plain", "sparse features"])
+def test_a_layer_that_changes_its_arguments_in_place_harms_nothing(graph):
+    graph, settings = GRAPHS[graph], Settings(**BRIEF, linear_skip=True)
+    fingerprint = graph.fingerprint()
+    meddling, polite = (fit(graph, f"mine.layers:{n}", settings) for n in ("Meddling", "Polite"))
+    assert graph.fingerprint() == fingerprint
+    assert meddling.curves == polite.curves
 
 
 def test_heads_are_averaged_into_the_logits_and_bf16_must_be_asked_for(small_graph):
