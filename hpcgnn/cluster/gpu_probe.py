@@ -49,8 +49,11 @@ def try_plain_torch(index: int) -> tuple[str, str]:
 
 def try_fast_path(index: int) -> str | None:
     try:
+        from hpcgnn.kernels.fast_path import fast_path
         from hpcgnn.train.self_check import check_fast_path
 
-        return check_fast_path(torch.device("cuda", index))
+        if not fast_path(device := torch.device("cuda", index)).triton:
+            return "Triton is not installed, or HPCGNN_FAST_PATH=0 is set"
+        return check_fast_path(device)
     except Exception as error:
         return described(error)

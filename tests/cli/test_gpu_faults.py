@@ -62,8 +62,8 @@ def test_a_gpu_that_torch_cannot_use_is_refused_once(command):
 @pytest.mark.parametrize(
     ("command", "changes", "notices", "is_fast"),
     [
-        ([*LAUNCH, "--seeds", "0-2"], {}, 0, True),
-        ([*LAUNCH, "--seeds", "0-2"], {"FAKE_FAST_PATH": "crash"}, 1, False),
+        ([*LAUNCH, "--seeds", "0-2"], {"FAKE_PRODUCT": "1"}, 0, True),
+        ([*LAUNCH, "--seeds", "0-2"], {"FAKE_PRODUCT": "1.01"}, 1, False),
         (TRAIN, {"FAKE_FAST_PATH": "crash"}, 1, False),
         (TRAIN, {"FAKE_FAST_PATH": "crash", "HPCGNN_FAST_PATH": "0"}, 0, False),
     ],
@@ -71,6 +71,7 @@ def test_a_gpu_that_torch_cannot_use_is_refused_once(command):
 def test_runs_use_the_fast_path_only_where_it_passed(command, changes, notices, is_fast):
     said = hpcgnn(*command, env=two_gpus(**changes)).stderr
     assert said.count("use plain torch operations") == notices
+    assert ("kernels give other" in said) == (changes.get("FAKE_PRODUCT") == "1.01")
     assert {use["is_fast"] for use in uses()} == {is_fast}
 
 

@@ -5,6 +5,7 @@ A worker notes which one it would use in FAKE_GPU_LOG, and then trains on the CP
 FAKE_UNUSABLE     torch raises this at its first use of a GPU
 FAKE_FAST_PATH    `crash`, or the cause that the fast path's check gives
 FAKE_FAULTY_HOST  limits those two to one node
+FAKE_PRODUCT      the real check runs, on the CPU, with the sparse product multiplied by this
 FAKE_BAD_GPU      this GPU poisons each process that trains on it
 FAKE_BAD_KERNEL   the fast path poisons each process that trains with it
 """
@@ -43,7 +44,28 @@ def patch_probe(module):
             os.kill(os.getpid(), 9)
         return cause
 
-    module.try_plain_torch, module.try_fast_path = try_plain_torch, try_fast_path
+    module.try_plain_torch = try_plain_torch
+    if "FAKE_PRODUCT" not in os.environ:
+        module.try_fast_path = try_fast_path
+
+
+def patch_self_check(module):
+    import torch
+
+    from hpcgnn.kernels.fast_path import FastPath, Kernel, forcing
+    from hpcgnn.kernels.product import product
+
+    check = module.check_fast_path
+
+    def scaled_product(*args):
+        return product.plain(*args).mul_(float(os.environ["FAKE_PRODUCT"]))
+
+    def on_the_cpu(device):
+        Kernel.triton = property(lambda k: scaled_product if k is product else k.plain)
+        with forcing(FastPath(padding=False, replay=False)):
+            return check(torch.device("cpu"))
+
+    module.check_fast_path = on_the_cpu
 
 
 def patch_execute(module):
@@ -75,6 +97,7 @@ def patch_execute(module):
 PATCHES = {
     "hpcgnn.cluster.machine": patch_machine,
     "hpcgnn.cluster.gpu_probe": patch_probe,
+    "hpcgnn.train.self_check": patch_self_check,
     "hpcgnn.execute": patch_execute,
 }
 
