@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hpcgnn.kernels.padding import aligned
 from hpcgnn.nn.linear import Linear
 
 type Arrays = dict[str, np.ndarray]
@@ -58,7 +59,9 @@ class Weights:
         self.trained_stop = max(self._slots[name].stop for name in self.trained)
 
         device = next(model.parameters()).device
-        self.flats = {key: torch.zeros(n, dtype=key, device=device) for key, n in sizes.items()}
+        self.flats = {
+            key: torch.zeros(aligned(n), dtype=key, device=device) for key, n in sizes.items()
+        }
         for tensor, slot in slots.items():
             slot.unpadded(self.flats[slot.dtype]).copy_(tensor.detach())
         self.master = self.flats[torch.float32]
