@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.noise import add_feature_noise, flip_labels
 from hpcgnn.task.splits import SPLITS, Split, fold_split
@@ -94,6 +95,12 @@ def make_task(graph: Graph, settings: "Settings", seed: int, rerun: Rerun | None
         kind=settings.label_noise_kind,
         seed=seed,
     )[known]
+    metric = METRICS[settings.objective]
+    if rerun is None and metric.ranks and len(np.unique(labels[split.val])) < 2:
+        raise HpcgnnError(
+            f"All validation nodes have one class, so {metric.title} cannot choose an epoch. "
+            "Use split=stratified, or another objective."
+        )
     return Task(
         graph=replace(graph, labels=labels),
         # A rerun's number of epochs is settled, so it is not validated.

@@ -8,6 +8,7 @@ from sklearn import preprocessing
 
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import UNLABELLED, as_dense
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.scaling import scale_features
 from hpcgnn.task.splits import given_split, random_split, stratified_split
 from hpcgnn.task.task import make_task
@@ -92,3 +93,11 @@ def test_scalings_are_the_usual_ones(density, scaling, reference):
     assert scaled.dtype == np.float32
     expected = reference(as_dense(graph.features).astype(float))
     np.testing.assert_allclose(as_dense(scaled), expected, atol=1e-5)
+
+
+def test_a_ranking_objective_is_refused_where_validation_has_one_class():
+    codes = np.where(GRAPH.labels == 0, np.arange(20_000) % 3 + 1, 1)
+    graph = replace(GRAPH, given_splits=codes[None])
+    assert len(make_task(graph, Settings(split="given"), 0).val.nodes)
+    with pytest.raises(HpcgnnError, match="one class, so ROC-AUC"):
+        make_task(graph, Settings(split="given", objective="roc_auc"), 0)
