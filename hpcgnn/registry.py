@@ -194,6 +194,21 @@ _RECORDS = [
         has_test_curves=True,
     ),
     Model(
+        name="appnp",
+        settings=STACK | {"k"},
+        layer="hpcgnn.nn.appnp:APPNPConv",
+        arguments=lambda s, is_logits: {"k": s.k if is_logits else 0},
+        defaults=lambda _: {
+            "hidden": (64, 64),
+            "k": 10,
+            "dropout": 0.5,
+            "input_dropout": 0.5,
+            "lr": 0.01,
+            "weight_decay": 5e-4,
+            "patience": 100,
+        },
+    ),
+    Model(
         name="trees",
         settings=frozenset(
             {"hops", "leaves", "leaf_size", "shrinkage", "feature_fraction", "random_splits"}
