@@ -25,14 +25,16 @@ def _sigmoid_cross_entropy(
     padded: Tensor, labels: Tensor, shares: Tensor, classes: int, with_gradient: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The mean over the classes, each of which is a yes or no of its own."""
-    logits = padded[:, :classes].float()
-    targets = (labels[:, None] == torch.arange(classes, device=labels.device)).float()
-    losses = binary_cross_entropy_with_logits(logits, targets, reduction="none").mean(dim=1)
-    terms = torch.stack([losses * shares, logits.argmax(dim=1) == labels]).double()
+    logits = padded[:, :classes]
+    by_class = logits.t().contiguous().float()  # which vectorises the mean over few classes
+    targets = (labels == torch.arange(classes, device=labels.device)[:, None]).float()
+    losses = binary_cross_entropy_with_logits(by_class, targets, reduction="none").sum(dim=0)
+    shares = shares / classes
+    terms = torch.stack([losses.mul_(shares), logits.argmax(dim=1) == labels]).double()
     if not with_gradient:
         return terms, None
-    gradient = logits.sigmoid().sub_(targets).mul_(shares[:, None] / classes)
-    return terms, resized(gradient, padded.shape[1]).to(padded.dtype)
+    gradient = by_class.sigmoid().sub_(targets).mul_(shares).t()
+    return terms, resized(gradient, padded.shape[1]).to(padded.dtype).contiguous()
 
 
 LOSSES = {

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import torch
 from sklearn import metrics
+from torch.distributions import Bernoulli
+from torch.nn.functional import cross_entropy
 
 from benchmarks.ours import epoch_of, our_trainer
 from benchmarks.stock import StockTrainer
@@ -13,6 +15,7 @@ from hpcgnn.data.graph import as_dense
 from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.task.splits import random_split
 from hpcgnn.train.loop import fit
+from hpcgnn.train.losses import LOSSES
 from hpcgnn.train.result import Diverged
 from hpcgnn.train.settings import Settings
 
@@ -46,6 +49,24 @@ def test_the_one_layer_loss_is_that_of_its_dense_formula(small_graph):
     outputs = 1 / (1 + np.exp(-mix @ as_dense(small_graph.features) @ weight.T))
     expected = metrics.log_loss(np.eye(3)[graph.labels[train]].ravel(), outputs[train].ravel())
     assert epoch_of(trainer)["train_loss"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "formula"),
+    [
+        ("softmax", lambda x, y: cross_entropy(x, y, reduction="none")),
+        ("sigmoid", lambda x, y: -Bernoulli(logits=x).log_prob(torch.eye(4)[y]).mean(dim=1)),
+    ],
+)
+def test_a_loss_and_its_gradient_are_torch_s(loss, formula):
+    generator = torch.Generator().manual_seed(0)
+    logits = torch.randn(30, 4, generator=generator, requires_grad=True)
+    labels, shares = torch.arange(30) % 4, torch.rand(30, generator=generator)
+    (losses, hits), gradient = LOSSES[loss].assess(logits.detach(), labels, shares, 4, True)
+    expected = formula(logits, labels) * shares
+    torch.testing.assert_close(losses.float(), expected)
+    torch.testing.assert_close(gradient, *torch.autograd.grad(expected.sum(), logits))
+    assert hits.tolist() == (logits.argmax(dim=1) == labels).tolist()
 
 
 @pytest.mark.parametrize("model", NETWORKS)
