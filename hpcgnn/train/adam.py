@@ -16,12 +16,15 @@ class Adam:
         trained = weights.master[: weights.trained_stop]
         self._step = trained.new_zeros(())
         self._moments = {key: torch.zeros_like(trained) for key in ("exp_avg", "exp_avg_sq")}
-        vectors = (
-            v.tensor_split([weights.matrices_stop]) for v in (trained, *self._moments.values())
-        )
-        matrices, others = zip(*vectors, strict=True)
-        working = None if weights.working.dtype == trained.dtype else weights.working
-        self._parts = AdamState._make([*matrices, working]), AdamState._make([*others, None])
+        vectors, stop = (trained, *self._moments.values()), weights.matrices_stop
+        # In bf16, the matrices' gradients have another type than the others, and their own step.
+        self._is_mixed = weights.working.dtype != trained.dtype
+        self._parts = [AdamState._make([*vectors, None])]
+        if self._is_mixed:
+            self._parts = [
+                AdamState._make([*(vector[:stop] for vector in vectors), weights.working]),
+                AdamState._make([*(vector[stop:] for vector in vectors), None]),
+            ]
 
     @property
     def state(self) -> dict[str, Tensor]:
@@ -40,6 +43,7 @@ class Adam:
             sums = total.split_with_sizes([len(part) for part in (*matrices, *others)])
             matrices, others = list(sums[: len(matrices)]), list(sums[len(matrices) :])
         self._step += 1
-        for state, gradients in zip(self._parts, (matrices, others), strict=True):
+        parts = [matrices, others] if self._is_mixed else [matrices + others]
+        for state, gradients in zip(self._parts, parts, strict=True):
             if gradients:
                 adam_step(self._step, state, gradients, *self._rates)

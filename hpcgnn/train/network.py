@@ -50,6 +50,7 @@ class Network:
             partition=self.partition,
         )
         self.model = model.to(group.device)
+        self._modules = list(model.modules())
         self.flat = Weights(self.model, self.context.dtype, self.context.width)
         self.input = self.context.input(features, is_dropped=model.encoder.input_dropout > 0)
         self.memo: Memo = {}
@@ -74,8 +75,9 @@ class Network:
                     stack.callback(torch.use_deterministic_algorithms, False)
             yield
 
-    def forward(self, view: GraphContext) -> Tensor:
+    def forward(self, view: GraphContext, *, training: bool = False) -> Tensor:
         """The logits of the view's targets, with their padding."""
+        self._set_mode(training)
         return self.model(self.input, view.sharing(self.memo))
 
     def logits(self, *parts: np.ndarray) -> Tensor:
@@ -94,19 +96,26 @@ class Network:
 
     @torch.no_grad()
     def logits_of(self, nodes: np.ndarray) -> Tensor:
-        self.model.eval()
         with self.running():
             return self._assembled(self.forward(self.context.into(nodes)), self.classes, nodes)
 
     @torch.no_grad()
     def embeddings(self, nodes: np.ndarray) -> Tensor:
         """These nodes' rows of the last hidden graph layer, or their logits where there is none."""
-        encoder = self.model.eval().encoder
+        self._set_mode(training=False)
+        encoder = self.model.encoder
         if not encoder.hidden_layers:
             return self.logits_of(nodes)
         with self.running():
             own = dense(encoder(self.input, self.context.into(nodes), hidden_only=True))
             return self._assembled(own, encoder.widths[encoder.hidden_layers], nodes)
+
+    def _set_mode(self, training: bool) -> None:
+        if self._is_foreign:
+            self.model.train(training)
+            return
+        for module in self._modules:  # `train` would take a twentieth of a small model's epoch
+            vars(module)["training"] = training
 
     def _assembled(self, own: Tensor, channels: int, nodes: np.ndarray) -> Tensor:
         return self.partition.assemble(own[:, :channels].float(), nodes).cpu()

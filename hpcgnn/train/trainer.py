@@ -73,6 +73,7 @@ class Trainer:
         self._rows = self._moved(np.zeros((_WINDOW, len(names) + 1)))
         self._points = self._moved(np.zeros(len(names) + 1))
         self._sums = self._moved(np.zeros((len(parts), 2)))
+        self._means = self._points[: self._sums.numel()].view_as(self._sums)
         self._sizes = self._moved(np.array([[1.0, len(part.nodes)] for part in parts.values()]))
         self._best_score = self._moved(np.array(-np.inf))
         self._best = {dtype: flat.clone() for dtype, flat in network.flat.flats.items()}
@@ -148,8 +149,7 @@ class Trainer:
 
     def _step(self) -> None:
         self._row += 1
-        self.network.model.train()
-        logits, gradient = self._assess(self._parts["train"], with_gradient=True)
+        logits, gradient = self._assess(self._parts["train"], training=True)
         self.network.memo.clear()
         logits.backward(gradient)
         self.optimizer.step()
@@ -158,10 +158,8 @@ class Trainer:
     def _validate(self) -> None:
         """Score the new weights, and keep them if they are the best. Repeating it does no harm."""
         network, task = self.network, self._task
-        network.model.eval()
         logits = {name: self._assess(p)[0] for name, p in self._parts.items() if name != "train"}
-        means = self._points[: self._sums.numel()].view_as(self._sums)
-        torch.div(network.group.sum_(self._sums), self._sizes, out=means)
+        torch.div(network.group.sum_(self._sums), self._sizes, out=self._means)
         if "val" in logits and task.objective != "accuracy":
             whole = network.partition.assemble(
                 logits["val"][:, : task.classes].float(), task.split.val
@@ -176,10 +174,10 @@ class Trainer:
             copy_if(is_best, network.flat.flats[dtype], best)
         self._rows.index_copy_(0, self._row, self._points[None])
 
-    def _assess(self, part: _Part, *, with_gradient: bool = False) -> tuple[Tensor, Tensor | None]:
-        logits = self.network.forward(part.view)
+    def _assess(self, part: _Part, *, training: bool = False) -> tuple[Tensor, Tensor | None]:
+        logits = self.network.forward(part.view, training=training)
         terms, gradient = self.loss.assess(
-            logits.detach(), part.labels, part.shares, self._task.classes, with_gradient
+            logits.detach(), part.labels, part.shares, self._task.classes, training
         )
         torch.sum(terms, dim=1, out=part.sums)
         return logits, gradient
