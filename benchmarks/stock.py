@@ -24,6 +24,7 @@ def stock_layer(model: str, inputs: int, outputs: int, settings: Settings) -> nn
         "gen": lambda: pyg.GENConv(inputs, outputs, learn_t=settings.learn_aggregator),
         "cheb": lambda: pyg.ChebConv(inputs, outputs, K=settings.k),
         "one-layer": lambda: StockOneLayer(inputs, outputs),
+        "appnp": lambda: StockAPPNP(inputs, outputs, settings.k),
     }[model]()
 
 
@@ -40,13 +41,22 @@ class StockOneLayer(nn.Module):
         return self.lin(c[0] * x + c[1] * self.sum(x, edge_index)) + self.bias
 
 
+class StockAPPNP(nn.Module):
+    def __init__(self, inputs: int, outputs: int, steps: int) -> None:
+        super().__init__()
+        self.lin, self.propagation = nn.Linear(inputs, outputs), pyg.APPNP(K=steps, alpha=0.1)
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        return self.propagation(self.lin(x), edge_index)
+
+
 class StockModel(nn.Module):
     """It names its parameters as hpcgnn does, so weights load in both directions."""
 
     def __init__(self, model: str, settings: Settings, features: int, classes: int) -> None:
         super().__init__()
         self.settings = settings
-        self.has_head = model != "one-layer" and settings.head != "none"
+        self.has_head = model not in ("one-layer", "appnp") and settings.head != "none"
         hidden = {"mlp": [], "one-layer": [classes]}.get(model, list(settings.hidden))
         if not self.has_head:
             hidden[-1] = classes
@@ -60,6 +70,8 @@ class StockModel(nn.Module):
                 parts["convs"].append(stock_layer(model, inputs, outputs, one_head))
                 break
             parts["convs"].append(stock_layer(model, inputs, outputs, settings))
+            if model == "appnp":
+                parts["convs"][-1].propagation.K = 0  # only the logits are propagated
             if settings.linear_skip:
                 parts["skips"].append(nn.Linear(inputs, outputs, bias=False))
             if settings.norm != "none":

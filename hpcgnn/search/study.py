@@ -6,7 +6,6 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from hpcgnn.data.cache import DataCache
-from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
@@ -157,14 +156,8 @@ class Study:
         """
         if trial.state != "asked":
             return  # it was trained again for its artifacts
-        if np.isnan(steps[-1][1]):
-            raise HpcgnnError(
-                "Its objective is undefined on the validation nodes, which hold a single class. "
-                "Choose another objective or split."
-            )
-        steps = [
-            (epoch, float(np.float32(score))) for epoch, score in steps
-        ]  # as curves are stored
+        # Curves are stored in float32.
+        steps = [(epoch, float(np.float32(score))) for epoch, score in steps]
         pruned_at = prune_epoch(steps, epochs, self._thresholds(trial))
         if pruned_at is None and parameters is not None:
             trial.state, trial.parameters = "complete", parameters

@@ -1,8 +1,7 @@
 import pytest
-import torch_geometric.nn as pyg
 from hypothesis import given
-from torch import nn
 
+from benchmarks.stock import StockModel
 from hpcgnn.registry import paper_settings
 from hpcgnn.train.build import build_model
 from hpcgnn.train.loop import fit
@@ -11,23 +10,10 @@ from tests.nn.parity import FEATURES, GRAPHS, assert_parity
 from tests.nn.strategies import graphs
 
 
-class StockAPPNP(nn.Module):
-    """An MLP and PyG's APPNP, under hpcgnn's names for the parameters."""
-
-    def __init__(self, k):
-        super().__init__()
-        convs = (nn.ModuleDict({"lin": nn.Linear(*shape)}) for shape in [(FEATURES, 20), (20, 3)])
-        self.encoder = nn.ModuleDict({"convs": nn.ModuleList(convs)})
-        self.propagation = pyg.APPNP(K=k, alpha=0.1)
-
-    def forward(self, x, edge_index):
-        hidden, output = self.encoder.convs
-        return self.propagation(output.lin(hidden.lin(x).relu()), edge_index)
-
-
 def make(k):
     settings = Settings(hidden=(20, 20), k=k)
-    return build_model("appnp", settings, features=FEATURES, classes=3, seed=0), StockAPPNP(k)
+    ours = build_model("appnp", settings, features=FEATURES, classes=3, seed=0)
+    return ours, StockModel("appnp", settings, FEATURES, 3)
 
 
 @pytest.mark.parametrize("graph", GRAPHS)

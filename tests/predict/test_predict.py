@@ -15,7 +15,7 @@ from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import as_dense
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.predict.disputes import disputed_nodes
-from hpcgnn.registry import NETWORKS
+from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.task.splits import FOLDS, fold_split, random_split
 from hpcgnn.train.settings import Settings
 from tests.support import hpcgnn, launch_here, stored_runs
@@ -127,7 +127,7 @@ def test_exported_weights_give_the_same_predictions_in_stock_pyg(data, model):
     logits = stock(inputs.x, inputs.edge_index)
     frame = predictor.predictions(embeddings=True)
     assert frame["prediction"].to_list() == [classes[code] for code in logits.argmax(1)]
-    if model not in ("mlp", "one-layer"):
+    if model in ENCODERS:
         embeddings = frame.select(pl.col("^embedding_.*$")).to_torch()
         through_head = stock.head["output"](stock.head["hidden"](embeddings).relu())
         assert torch.allclose(through_head, logits, atol=1e-3)

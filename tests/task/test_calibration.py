@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -23,7 +25,7 @@ def drawn(offsets, objective="accuracy", nodes=20_000, seed=0):
         labels=labels,
         class_names=list("abc"[: len(offsets)]),
     )
-    return make_task(graph, Settings(objective=objective), 0), logits
+    return replace(make_task(graph, Settings(), 0), objective=objective), logits
 
 
 @pytest.mark.parametrize("boldness", [0.1, 4])
