@@ -8,6 +8,10 @@ class HpcgnnError(Exception):
     """A fault in the input or the surroundings, with a message that names the cause."""
 
 
+class CannotWrite(HpcgnnError):
+    """A file could not be written, as on a full or read-only disk."""
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str]) -> HpcgnnError:
     """The error for a misspelt name, with the nearest valid one."""
     choices = sorted(valid)

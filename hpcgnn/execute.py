@@ -33,10 +33,10 @@ _load_once = cache(DataCache.load)
 
 def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outcome:
     """Train the run, from its saved state if it has one, and store its row or why there is none."""
-    store = env.store
+    store, plug_in = env.store, request.spec.plug_in
     outcome: Outcome
     try:
-        with _group(request, env) as group:
+        with _group(request, env) as group, plug_in.as_planned() if plug_in else nullcontext():
             stored = _already_stored(request, store)
             is_stored = group.total(stored is not None) == group.size
             outcome = stored if stored and is_stored else _train(request, env, group, on_epoch)
@@ -86,8 +86,6 @@ def _train(
     """All workers hold the same state and result, and the leader writes them."""
     spec, store, thresholds = request.spec, env.store, dict(request.thresholds)
     last_save = time.monotonic()
-    if spec.plug_in:
-        spec.plug_in.check_unchanged()
 
     def should_suspend(trainer: Epochs) -> bool:
         nonlocal last_save

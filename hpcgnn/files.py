@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from hpcgnn.errors import HpcgnnError
+from hpcgnn.errors import CannotWrite
 
 
 def user_path(text: Path | str) -> Path:
@@ -36,7 +36,7 @@ def atomic_write(path: Path, *, scratch: Path, replace: bool = True) -> Iterator
         if replace or not path.exists():
             draft.replace(path)
     except OSError as error:
-        raise HpcgnnError(f"Cannot write {path}: {error.strerror or error}.") from error
+        raise CannotWrite(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
         with suppress(OSError):
             draft.unlink()

@@ -18,7 +18,9 @@ if ! command -v "$hpcgnn" >/dev/null; then
   exit 1
 fi
 HPCGNN_NODES=$(scontrol show hostnames)
-export HPCGNN_NODES
+HPCGNN_SUBMIT_TIME=$(squeue --noheader --jobs="$SLURM_JOB_ID" --format='%A %V' |
+  sed -n "s/^$SLURM_JOB_ID //p")
+export HPCGNN_NODES HPCGNN_SUBMIT_TIME
 
 # The driver writes Ray's address and token into this pipe, and srun hands that to every node.
 # When the driver ends, however it ends, the pipe closes and the nodes clean up and leave.

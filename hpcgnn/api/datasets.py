@@ -32,9 +32,14 @@ def fetch_datasets(names: Iterable[str], *, on_event: OnEvent = ignore) -> list[
     """Download what the cache lacks, and check what it has."""
     data = DataCache.default()
     datasets = [data.find(name) for name in names]
+    fetch_described(data, datasets, on_event)
+    return datasets
+
+
+def fetch_described(data: DataCache, datasets: Iterable[Dataset], on_event: OnEvent) -> None:
+    """By content, whatever the names have come to mean."""
     for dataset in datasets:
         data.fetch(dataset, lambda *progress: on_event(Downloading(*progress)))
-    return datasets
 
 
 def import_dataset(
@@ -80,6 +85,8 @@ def import_dataset(
         notes.append(f"The name {name} now means this graph, and not the built-in one.")
     elif earlier and earlier.fingerprint != dataset.fingerprint:
         notes.append(f"This replaces other data called {name}, whose results stay apart.")
+        if (pin := data.pin_path(earlier)).exists():
+            notes.append(f"Launches planned on that data read {pin}. Delete it once they are over.")
     for note in notes:
         on_event(Notice(note))
     return dataset

@@ -2,8 +2,10 @@
 
 import os
 import signal
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from hpcgnn.api.training import Launch, prepare, run_launch
@@ -11,9 +13,15 @@ from hpcgnn.cluster import slurm
 from hpcgnn.cluster.allocation import job_head
 from hpcgnn.cluster.events import Ended, Event, OnEvent, ignore
 from hpcgnn.cluster.starts import Credentials
+from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.spec import stable_hash
+from hpcgnn.plan.submission import Submission
+from hpcgnn.store.contents import STATUS_COLUMNS, Contents
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.jobs import JobRecord, write_job
+from hpcgnn.store.layout import Store
+from hpcgnn.store.submissions import read_submission, write_submission
 
 
 class _OutOfTime(KeyboardInterrupt):
@@ -35,17 +43,76 @@ def submission(planned: Launch, allocation: slurm.Allocation) -> list[str]:
 def submit(
     planned: Launch, allocation: slurm.Allocation, *, on_event: OnEvent = ignore
 ) -> JobRecord | None:
-    """Fetch the data here, since compute nodes have no internet, and submit what is missing."""
+    """Submit what is missing. The job trains this plan, whatever is edited or imported later.
+
+    The data is fetched here, since compute nodes have no internet.
+    """
     if machines := allocation.machines():
         planned.placer(machines)
     if prepare(planned, on_event) is None:
         return None
     planned.store.logs.mkdir(exist_ok=True)
-    job_id = slurm.submit(submission(planned, allocation))
+    name = uuid.uuid4().hex[:20]
+    _fix(planned, name)
+    job_id = slurm.submit([*submission(planned, allocation), f"--submission={name}"])
     log = slurm.log_path(planned.store.logs, job_id)
     job = JobRecord(job_id=job_id, log=str(log), last_word="submitted")
     write_job(planned.store, job, replace=False)
     return job
+
+
+def plan_of_job(
+    name: str | None,
+    plan_now: Callable[[], Launch],
+    *,
+    out: Path,
+    retry_failed: bool,
+    arguments: list[str],
+) -> Launch:
+    """The plan that was submitted under `name`. A bare sbatch gives none."""
+    store = Store.at(out)
+    submitted = _read(store, name) if name else _of_first_start(store, plan_now, arguments)
+    sweep = submitted.expand(DataCache.default())
+    return Launch(
+        grid=submitted.grid,
+        overrides=submitted.overrides,
+        sweep=sweep,
+        store=store,
+        contents=Contents.of(store, [sweep.plan], STATUS_COLUMNS),
+        retry_failed=retry_failed,
+        grid_option=submitted.grid.name,
+    )
+
+
+def _of_first_start(store: Store, plan_now: Callable[[], Launch], options: list[str]) -> Submission:
+    """The first start of a job, or of any task of its array, fixes the plan for all later ones."""
+    cluster, job = os.environ.get("SLURM_CLUSTER_NAME"), os.environ["SLURM_JOB_ID"]
+    of_job = stable_hash([cluster, job, options])
+    if "SLURM_RESTART_COUNT" in os.environ and (submitted := read_submission(store, of_job)):
+        return submitted
+    # A rebuilt cluster gives out old ids again. The time tells those apart until a requeue.
+    array = os.environ.get("SLURM_ARRAY_JOB_ID", job)
+    of_array = stable_hash([cluster, array, os.environ.get("HPCGNN_SUBMIT_TIME"), options])
+    if not read_submission(store, of_array):
+        _fix(plan_now(), of_array)
+    write_submission(store, of_job, submitted := _read(store, of_array), replace=True)
+    return submitted
+
+
+def _read(store: Store, name: str) -> Submission:
+    if submitted := read_submission(store, name):
+        return submitted
+    raise HpcgnnError(
+        f"This node cannot read what was submitted to the store {store.root}. Put --out on a "
+        "file system that the login node and all others share, and submit again."
+    )
+
+
+def _fix(planned: Launch, name: str) -> None:
+    for dataset in planned.sweep.plan.datasets.values():
+        DataCache.default().pin(dataset)
+    fixed = Submission.of(planned.grid, planned.overrides, planned.sweep)
+    write_submission(planned.store, name, fixed, replace=False)
 
 
 def launch_in_job(

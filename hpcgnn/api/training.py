@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from hpcgnn.api.datasets import fetch_datasets
+from hpcgnn.api.datasets import fetch_described
 from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
@@ -35,12 +35,21 @@ from hpcgnn.train.result import Artifact
 class Launch:
     """The work that a grid asks for, beside what the store holds of it."""
 
+    grid: Grid
+    overrides: Overrides
     sweep: Sweep
     store: Store
     contents: Contents
     retry_failed: bool
-    options: list[str]
-    """The same launch on a command line."""
+    grid_option: str
+    """The grid's name or path, as it was given."""
+
+    @property
+    def options(self) -> list[str]:
+        """The same launch on a command line."""
+        options = [f"--grid={self.grid_option}", *self.overrides.options()]
+        options += [f"--out={self.store.root}"]
+        return [*options, "--retry-failed"] if self.retry_failed else options
 
     def refreshed(self) -> Self:
         return replace(self, contents=Contents.of(self.store, [self.sweep.plan], STATUS_COLUMNS))
@@ -122,11 +131,14 @@ def plan(
     overrides = Overrides(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
     loaded = grid if isinstance(grid, Grid) else load_grid(grid)
     sweep, store = expand(loaded, overrides, DataCache.default()), Store.at(out)
-    options = [f"--grid={grid.name if isinstance(grid, Grid) else grid}", *overrides.options()]
-    options += [f"--out={store.root}", *(["--retry-failed"] if retry_failed else [])]
-    contents = Contents.of(store, [sweep.plan], STATUS_COLUMNS)
     return Launch(
-        sweep=sweep, store=store, contents=contents, retry_failed=retry_failed, options=options
+        grid=loaded,
+        overrides=overrides,
+        sweep=sweep,
+        store=store,
+        contents=Contents.of(store, [sweep.plan], STATUS_COLUMNS),
+        retry_failed=retry_failed,
+        grid_option=grid.name if isinstance(grid, Grid) else str(grid),
     )
 
 
@@ -172,7 +184,9 @@ def train(
 
 def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
     """Fetch the data and write the plan. Returns what there is to do, if anything."""
-    store, sweep = planned.store, planned.sweep
+    store, sweep, data = planned.store, planned.sweep, DataCache.default()
+    for dataset in sweep.plan.datasets.values():
+        data.pin(dataset)
     for note in sweep.notes:
         on_event(Notice(note))
     embeddings: frozenset[Artifact] = frozenset(["embeddings"])
@@ -188,9 +202,9 @@ def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
         requests=requests,
         studies=planned.to_search,
         at_once=planned.at_once,
-        env=RunEnvironment(store, DataCache.default()),
+        env=RunEnvironment(store, data),
     )
-    fetch_datasets((dataset.name for dataset in executor.datasets), on_event=on_event)
+    fetch_described(data, executor.datasets, on_event)
     if executor.datasets:
         upgrade_runs(store)
     for path in store.set_damaged_aside():

@@ -1,5 +1,7 @@
 """`hpcgnn launch` and `hpcgnn train`."""
 
+import sys
+from functools import partial
 from typing import Annotated, Any
 
 import typer
@@ -57,9 +59,11 @@ def launch(
         _for_slurm("One more option, as in --sbatch=--qos=long.", metavar="OPTION"),
     ] = None,
     in_job: Annotated[bool, typer.Option("--in-job", hidden=True)] = False,
+    submission: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Train every run of a grid that the results folder lacks."""
     from hpcgnn import api
+    from hpcgnn.api.slurm import plan_of_job
     from hpcgnn.cli import launching
 
     send_credentials = launching.keep_stdout_for_nodes() if in_job else None
@@ -77,7 +81,8 @@ def launch(
         raise HpcgnnError("Choose one of --slurm, --address and the batch script.")
     if allocation != api.Allocation() and not slurm:
         raise HpcgnnError("Options such as --nodes and --gpus describe a Slurm job. Add --slurm.")
-    planned = api.plan(
+    plan = partial(
+        api.plan,
         grid,
         datasets=parse_names(datasets, "--datasets"),
         models=parse_names(models, "--models"),
@@ -87,13 +92,16 @@ def launch(
         retry_failed=retry_failed,
     )
     if dry_run:
-        launching.dry_run(planned, allocation if slurm else None, address)
+        launching.dry_run(plan(), allocation if slurm else None, address)
     elif slurm:
-        launching.submit(planned, allocation)
+        launching.submit(plan(), allocation)
     elif send_credentials:
+        planned = plan_of_job(
+            submission, plan, out=out, retry_failed=retry_failed, arguments=sys.argv[1:]
+        )
         launching.in_job(planned, send_credentials, verbose=verbose)
     else:
-        launching.here(planned, address, verbose=verbose)
+        launching.here(plan(), address, verbose=verbose)
 
 
 def train(

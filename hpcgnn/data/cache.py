@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -17,10 +18,10 @@ from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.download import OnProgress, download
 from hpcgnn.data.generate import GENERATED, Recipe, generate, is_generated
 from hpcgnn.data.graph import Graph
-from hpcgnn.data.info import Dataset, GraphSize, Origin
+from hpcgnn.data.info import Dataset, Origin
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.upstream import READERS
-from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.errors import CannotWrite, HpcgnnError, unknown_name
 from hpcgnn.files import atomic_write, user_path
 
 if TYPE_CHECKING:
@@ -62,7 +63,28 @@ class DataCache:
         return list({dataset.name: dataset for dataset in (*built_in, *imported)}.values())
 
     def holds(self, dataset: Dataset) -> bool:
-        return self._path(dataset.origin, dataset.name).exists()
+        return any(path.exists() for path in self._copies(dataset))
+
+    def pin(self, dataset: Dataset) -> None:
+        """Keep an import's content readable after another import has taken its name."""
+        pin = self.pin_path(dataset)
+        if dataset.origin != "imported" or pin.exists():
+            return
+        named = self._path(dataset.origin, dataset.name)
+        # Others' caches may be read-only. A launch on one still notices when the data changes.
+        with suppress(OSError, CannotWrite):
+            pin.parent.mkdir(exist_ok=True)
+            with suppress(OSError):
+                pin.hardlink_to(named)
+            if not pin.exists():
+                with named.open("rb") as file, atomic_write(pin, scratch=self.root / "tmp") as copy:
+                    shutil.copyfileobj(file, copy)
+            if _read_description(pin).fingerprint != dataset.fingerprint:
+                pin.unlink()
+
+    def pin_path(self, dataset: Dataset) -> Path:
+        named = self._path(dataset.origin, dataset.name)
+        return self.root / "pinned" / f"{named.stem}-{dataset.fingerprint}.npz"
 
     def fetch(self, dataset: Dataset, on_progress: OnProgress | None = None) -> None:
         """Make sure that `load` will work, downloading a missing or damaged built-in."""
@@ -106,10 +128,16 @@ class DataCache:
 
     @contextmanager
     def _arrays(self, dataset: Dataset) -> Iterator[Mapping[str, np.ndarray]]:
-        with _opened(self._path(dataset.origin, dataset.name)) as arrays:
-            if _description(arrays).fingerprint != dataset.fingerprint:
-                raise DamagedDataset(f"{dataset.name} has changed since this work was planned.")
-            yield arrays
+        copies = self._copies(dataset)
+        for path in [path for path in copies if path.exists()] or copies:
+            with _opened(path) as arrays:
+                if _description(arrays).fingerprint == dataset.fingerprint:
+                    yield arrays
+                    return
+        raise DamagedDataset(f"{dataset.name} has changed since this work was planned.")
+
+    def _copies(self, dataset: Dataset) -> list[Path]:
+        return [self._path(dataset.origin, dataset.name), self.pin_path(dataset)]
 
     def _generated(self, name: str) -> Dataset:
         with suppress(DamagedDataset):
@@ -174,4 +202,4 @@ def _description(arrays: Mapping[str, np.ndarray]) -> Dataset:
     description = json.loads(arrays["description"].item())
     if description.pop("format_version") > FORMAT_VERSION:
         raise HpcgnnError(f"{description['name']} was cached by a newer hpcgnn. Upgrade this one.")
-    return Dataset(**description | {"size": GraphSize(**description["size"])})
+    return Dataset.from_json(description)

@@ -1,7 +1,7 @@
 """What planning needs to know about a dataset without loading it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 Origin = Literal["built-in", "imported", "generated"]
 
@@ -25,3 +25,7 @@ class Dataset:
     fingerprint: str
     """Identifies the content, whatever it is called."""
     size: GraphSize
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields | {"size": GraphSize(**fields["size"])})

@@ -104,7 +104,10 @@ class _Point(NamedTuple):
         }
 
 
-def expand(grid: Grid, overrides: Overrides, data: DataCache) -> Sweep:
+def expand(
+    grid: Grid, overrides: Overrides, data: DataCache, known: Mapping[str, Dataset] | None = None
+) -> Sweep:
+    """`known` says what some datasets' names mean, in place of the cache."""
     overrides = replace(overrides, settings=checked_with_launch_settings(overrides.settings))
     asked = {**grid.settings, **overrides.settings}
     base = of_runs(asked)
@@ -114,7 +117,7 @@ def expand(grid: Grid, overrides: Overrides, data: DataCache) -> Sweep:
     if (size := sum(part.size for part in parts)) > MOST_RUNS:
         raise HpcgnnError(f"The grid holds {size:,} runs; a launch takes {MOST_RUNS:,} at most.")
     names = dict.fromkeys(name for part in parts if part.models for name in part.datasets)
-    datasets = {name: data.find(name) for name in names}
+    datasets = {name: (known or {}).get(name) or data.find(name) for name in names}
     defaults = {name: DataDefaults(dataset, data.labels) for name, dataset in datasets.items()}
 
     plan = Plan(grid=grid.name, settings=science(base), datasets=datasets, cells=[], searches=[])

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from hpcgnn.data.info import Dataset, GraphSize
+from hpcgnn.data.info import Dataset
 
 Role = Literal["main", "ablation", "noise"]
 
@@ -59,10 +59,7 @@ class Plan:
         cls, *, datasets: dict[str, Any], cells: list[Any], searches: list[Any], **rest: Any
     ) -> Self:
         return cls(
-            datasets={
-                name: Dataset(**fields | {"size": GraphSize(**fields["size"])})
-                for name, fields in datasets.items()
-            },
+            datasets={name: Dataset.from_json(fields) for name, fields in datasets.items()},
             cells=[Cell(**fields) for fields in cells],
             searches=[SearchCell(**fields) for fields in searches],
             **rest,

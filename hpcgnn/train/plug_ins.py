@@ -7,8 +7,8 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec
@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.train.frozen_modules import FrozenModule, importing_from
 
 _LIBRARIES = ("torch", "torch_geometric", "hpcgnn")
 
@@ -27,14 +28,24 @@ class PlugIn:
     fingerprint: str
     folder: Path
     """Where the launch began. Modules are looked for there too, on every node."""
+    modules: dict[str, FrozenModule] = field(default_factory=dict, compare=False, repr=False)
+    """The user's own source, which travels with each run so that later edits cannot reach it."""
 
     @classmethod
     def find(cls, name: str) -> Self:
-        return cls(name, _fingerprint(name, load_layer(name, Path.cwd())), Path.cwd())
+        fingerprint, modules = _read_source(name, load_layer(name, Path.cwd()))
+        return cls(name, fingerprint, Path.cwd(), modules)
 
-    def check_unchanged(self) -> None:
-        if _fingerprint(self.name, load_layer(self.name, self.folder)) != self.fingerprint:
-            raise HpcgnnError(f"The source of {self.name} has changed since this work was planned.")
+    @contextmanager
+    def as_planned(self) -> Iterator[None]:
+        """Import the source that was planned with. An installed layer can only be checked."""
+        with importing_from(self.modules):
+            fingerprint, _ = _read_source(self.name, load_layer(self.name, self.folder))
+            if fingerprint != self.fingerprint:
+                raise HpcgnnError(
+                    f"The source of {self.name} has changed since this work was planned."
+                )
+            yield
 
 
 def load_layer(name: str, folder: Path) -> Callable[..., Any]:
@@ -66,21 +77,39 @@ def described(error: Exception) -> str:
 
 
 @cache
-def _fingerprint(name: str, layer: Callable[..., Any]) -> str:
-    """Of the layer's module and of the user's modules that it imports, directly or not.
+def _read_source(name: str, layer: Callable[..., Any]) -> tuple[str, dict[str, FrozenModule]]:
+    """The layer's fingerprint, and the user's own modules that importing it runs.
 
-    It is taken once for each class, so that it describes the code that this process runs.
+    It is read once for each class, so that it describes the code that this process runs.
     """
     named = name.rpartition(":")[0] or layer.__module__
+    sources = sorted((key, m.source) for key, m in _reached(named, with_parents=False).items())
+    own = {key: m for key, m in _reached(named, with_parents=True).items() if _can_freeze(m)}
+    return hashlib.sha256(repr(sources).encode()).hexdigest()[:16], own
+
+
+def _reached(named: str, *, with_parents: bool) -> dict[str, FrozenModule]:
+    """A module and the user's modules that it imports, directly or not."""
     package, waiting = named.partition(".")[0], [named]
-    sources: dict[str, str] = {}
+    modules: dict[str, FrozenModule] = {}
     while waiting:
-        if (module := waiting.pop()) not in sources and (spec := _spec(module)):
+        if (name := waiting.pop()) not in modules and (spec := _spec(name)):
             get_source = getattr(spec.loader, "get_source", None)
-            sources[module] = (get_source and get_source(module)) or ""
-            imported = _imports(sources[module], spec.parent)
+            source, folders = (
+                (get_source and get_source(name)) or "",
+                spec.submodule_search_locations,
+            )
+            modules[name] = FrozenModule(source, spec.origin, list(folders) if folders else None)
+            imported = [*_imports(source, spec.parent)]
+            imported += [name.rpartition(".")[0]] if with_parents and "." in name else []
             waiting += [other for other in imported if _belongs(other.partition(".")[0], package)]
-    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]
+    return modules
+
+
+def _can_freeze(module: FrozenModule) -> bool:
+    if module.file is None:
+        return any(map(_is_users, module.search_path or ()))
+    return module.file.endswith(".py") and _is_users(module.file)
 
 
 def _imports(source: str, package: str | None) -> Iterator[str]:

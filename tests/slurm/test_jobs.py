@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from hpcgnn.cluster.sandbox import sealed_environment
+from hpcgnn.data.generate import Recipe, generate
 from tests.slurm.cluster import ADDRESSES, PROGRAM, needs_slurm
 from tests.slurm.conftest import science
 from tests.support import addresses_in, stored_runs, wait_for
@@ -164,3 +165,20 @@ def test_a_stalled_start_times_out_and_names_the_log(slurm):
     assert slurm.ending(job) == "FAILED"
     log = re.search(r"in 15 seconds, waiting for .*n2 to join.* Its log is (.+)", log_of(job))[1]
     assert "gcs_server" in Path(log).read_text()
+
+
+def test_a_queued_job_trains_what_was_submitted(slurm, data, small_graph):
+    grid = 'datasets = ["shop"]\nmodels = ["mine:Conv"]\nsettings = { hidden = [8], epochs = 3 }'
+    Path("grid.toml").write_text(grid)
+    Path("mine.py").write_text("from torch_geometric.nn import GraphConv as Conv")
+    shop = data.add("shop", small_graph)
+    own_temp = {"TMPDIR": str(Path.cwd())}  # trying the layer makes torch leave a folder there
+    submitted = slurm.hpcgnn("launch", *GRID, "--slurm", "--sbatch=--hold", env=own_temp).stdout
+    job = re.search(r"job (\d+)", submitted)[1]
+
+    Path("grid.toml").write_text(grid.replace("mine:Conv", "gcn"))
+    Path("mine.py").write_text("raise RuntimeError")
+    data.add("shop", generate(Recipe(nodes=90, features=20, classes=2)))
+    slurm.run("scontrol", "release", job)
+    assert slurm.ending(job) == "COMPLETED", Path(f"results/logs/slurm-{job}.log").read_text()
+    assert stored_runs()["model", "dataset_fingerprint"].rows() == [("mine:Conv", shop.fingerprint)]
