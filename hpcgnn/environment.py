@@ -19,6 +19,13 @@ def seconds_between_saves() -> float:
     return _number("HPCGNN_SAVE_SECONDS", 300, "seconds")
 
 
+def seconds_to_expire() -> float:
+    """How long a launch may be silent before others take over what it has claimed."""
+    if not (seconds := _number("HPCGNN_CLAIM_SECONDS", 120, "seconds")):
+        raise HpcgnnError("HPCGNN_CLAIM_SECONDS must be more than 0.")
+    return seconds
+
+
 def stated_gpu_memory() -> int:
     """Bytes to plan with on each GPU in place of what it reports, or 0."""
     return int(_number("HPCGNN_GPU_GB", 0, "gigabytes") * 1e9)

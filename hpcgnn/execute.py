@@ -12,15 +12,14 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
 from hpcgnn.plan.request import RunRequest
-from hpcgnn.store.artifacts import artifact_path, read_artifact, write_artifact
+from hpcgnn.store.artifacts import artifact_path, read_artifact, stored_outcome, write_artifact
 from hpcgnn.store.failures import Failure, Kind, Outcome
-from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
-from hpcgnn.store.schema import read_summary, write_run
+from hpcgnn.store.schema import write_run
 from hpcgnn.train.faults import is_out_of_memory, poisons_process
 from hpcgnn.train.loop import Epochs, fit
 from hpcgnn.train.plug_ins import described
-from hpcgnn.train.result import Diverged, Pruned, Summary, Suspended
+from hpcgnn.train.result import Diverged, Pruned, Suspended
 
 OnEpoch = Callable[[int], bool | None]
 """Takes the epochs done. If it returns True, the run saves its state and stops."""
@@ -37,7 +36,7 @@ def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outc
     outcome: Outcome
     try:
         with _group(request, env) as group, plug_in.as_planned() if plug_in else nullcontext():
-            stored = _already_stored(request, store)
+            stored = stored_outcome(store, request)
             is_stored = group.total(stored is not None) == group.size
             outcome = stored if stored and is_stored else _train(request, env, group, on_epoch)
     except PeerLost:
@@ -70,14 +69,6 @@ def _group(request: RunRequest, env: RunEnvironment) -> AbstractContextManager[P
         ProcessGroup(device, env.rendezvous.rank, request.spec.settings.workers),
         env.rendezvous.path,
     )
-
-
-def _already_stored(request: RunRequest, store: Store) -> Summary | None:
-    """Another launch may have finished it, or a worker that was lost before it could say so."""
-    run_id = request.spec.run_id
-    if all(artifact_path(store, run_id, kind).exists() for kind in request.keep):
-        return read_summary(store, run_id)
-    return None
 
 
 def _train(

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager
@@ -19,6 +20,9 @@ import pytest
 from hpcgnn import api
 from hpcgnn.api.training import run_launch
 from hpcgnn.cluster.events import ignore
+from hpcgnn.cluster.sharing import SharedWork
+from hpcgnn.store.claims import Claims
+from hpcgnn.store.layout import Store
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
 BRIEF = {"hidden": [8, 8], "head_hidden": 8, "epochs": 5, "lr": 0.01}
@@ -101,6 +105,12 @@ def launch_here(grid_text, on_event=ignore, **options):
     return run_launch(api.plan("grid.toml", **options), on_event, None)
 
 
+def own_store():
+    """What a schedule needs of a store that no other launch works on."""
+    store = Store.at(tempfile.mkdtemp(dir="."))
+    return SharedWork(store, Claims(store))
+
+
 def stored_runs(folder="results"):
     return pl.read_parquet(f"{folder}/runs/**/*.parquet").sort("dataset", "model", "seed", "run_id")
 
@@ -124,3 +134,13 @@ def serving(folder, tls=None):
             yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}", requests
         finally:
             server.shutdown()
+
+
+class Clock:
+    """Moves only when a test sets it."""
+
+    def __init__(self, now=0.0):
+        self.now = now
+
+    def __call__(self):
+        return self.now

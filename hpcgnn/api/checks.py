@@ -1,6 +1,5 @@
 """Whether hpcgnn will work on this machine and, where it will not, what to do."""
 
-import fcntl
 import os
 import platform
 import shutil
@@ -120,14 +119,10 @@ def _folder(subject: str, folder: Path, option: str, has_slurm: bool) -> Finding
         with tempfile.NamedTemporaryFile(dir=existing, prefix=".hpcgnn-") as file:
             os.write(file.fileno(), b"test")
             os.fsync(file.fileno())
-            lock_error = _lock_error(file.fileno())
     except OSError as error:
         return Finding(subject, "error", f"cannot write in {existing}: {error.strerror}", elsewhere)
     kind, free = _file_system(existing), shutil.disk_usage(existing).free
     text = f"{folder} is on {kind}, with {free / 1e9:,.1f} GB free"
-    if lock_error:
-        remedy = f"Searches, downloads and runs on several workers need them. {elsewhere}"
-        return Finding(subject, "error", f"{text}, but has no file locks: {lock_error}", remedy)
     if free < _LITTLE_DISK:
         return Finding(subject, "warning", text, f"That may not be enough. {elsewhere}")
     if has_slurm and kind in _LOCAL_FILE_SYSTEMS:
@@ -137,15 +132,6 @@ def _folder(subject: str, folder: Path, option: str, has_slurm: bool) -> Finding
         )
         return Finding(subject, "warning", text, remedy)
     return Finding(subject, "ok", text)
-
-
-def _lock_error(descriptor: int) -> str | None:
-    """Lustre without its `flock` option, and some NFS and DVS mounts, refuse every lock."""
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.strerror
-    return None
 
 
 def _file_system(path: Path) -> str:

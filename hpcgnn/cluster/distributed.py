@@ -4,6 +4,7 @@ The trial's own process holds no core. It watches, so that it can end all worker
 """
 
 import os
+import shutil
 import socket
 import uuid
 from collections.abc import Callable
@@ -91,7 +92,7 @@ def execute_distributed(
         for worker in workers:
             ray.kill(worker)
         internal_kv._internal_kv_del(_epoch_key(env))
-        rendezvous.unlink(missing_ok=True)
+        shutil.rmtree(rendezvous, ignore_errors=True)
 
 
 def _outcome(answers: list[Any], on_wait: Callable[[], None]) -> Outcome:

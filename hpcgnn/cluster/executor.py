@@ -3,6 +3,7 @@
 import threading
 import time
 import uuid
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from hpcgnn.cluster.gpu_check import admit, check_gpus, check_own_gpu
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.schedule import Schedule
+from hpcgnn.cluster.sharing import SharedWork
 from hpcgnn.cluster.starts import LocalCluster, Start
 from hpcgnn.cluster.supervisor import RayFailed, Send, run_with_ray
 from hpcgnn.data.info import Dataset
@@ -21,10 +23,12 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
+from hpcgnn.store.claims import Claims
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_FOR_A_NETWORK_DISK = 5
+_SECONDS_BETWEEN_TRIES = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,33 +75,52 @@ class Executor:
         if any(placer.resources(run).workers > 1 for run in self.runs):
             self.run_on_ray(LocalCluster(machine=machine), on_event, verbose=False)
             return
-        from hpcgnn.execute import execute
-
         if machine.gpus and self._needs_gpus:
             fast_path = may_use_fast_path()
             report = check_own_gpu(fast_path=fast_path)
             (machine,) = admit({machine: report}, on_event, fast_path=fast_path)
-        schedule = self.schedule([machine], on_event)
-        while attempt := schedule.take():
-            env = replace(self.env, device="cuda:0" if attempt.resources.gpus else "cpu")
-            with fast_path_set(machine.has_fast_path and may_use_fast_path()):
-                outcome = execute(attempt.request, env, partial(schedule.advance, attempt))
-            schedule.end(attempt, outcome)
-            if isinstance(outcome, Failure) and outcome.kind == "lost":
-                # This process is poisoned, and only Ray's workers can be replaced.
-                on_event(Notice(f"{outcome}. The work goes on in new processes."))
-                schedule.close()
-                self.run_on_ray(LocalCluster(machine=machine), on_event, verbose=False)
-                return
+        with closing(self.schedule([machine], on_event)) as schedule:
+            poison = self._work_through(schedule, machine)
+        if poison:
+            # Only Ray's workers can be replaced.
+            on_event(Notice(f"{poison}. The work goes on in new processes."))
+            self.run_on_ray(LocalCluster(machine=machine), on_event, verbose=False)
 
-    def schedule(self, machines: list[Machine], on_event: OnEvent) -> Schedule:
-        studies = []
+    def schedule(
+        self, machines: list[Machine], on_event: OnEvent, claims: Claims | None = None
+    ) -> Schedule:
+        store, studies = self.env.store, []
+        claims = claims or Claims(store)
         if self.studies:
             from hpcgnn.search.study import Study
 
-            studies = [Study(spec, self.env.store, self.env.data) for spec in self.studies]
-        placer = Placer(machines, self.runs, self.at_once)
-        return Schedule(self.requests, studies, machines=machines, placer=placer, on_event=on_event)
+            studies = [Study(spec, store, self.env.data, claims) for spec in self.studies]
+        return Schedule(
+            self.requests,
+            studies,
+            machines=machines,
+            placer=Placer(machines, self.runs, self.at_once),
+            shared=SharedWork(store, claims),
+            on_event=on_event,
+        )
+
+    def _work_through(self, schedule: Schedule, machine: Machine) -> Failure | None:
+        """Returns early, with the failure, if one has poisoned this process."""
+        from hpcgnn.execute import execute
+
+        while not schedule.is_over:
+            if attempt := schedule.take():
+                env = replace(self.env, device="cuda:0" if attempt.resources.gpus else "cpu")
+                with fast_path_set(machine.has_fast_path and may_use_fast_path()):
+                    outcome = execute(attempt.request, env, partial(schedule.advance, attempt))
+                schedule.end(attempt, outcome)
+                if isinstance(outcome, Failure) and outcome.kind == "lost":
+                    return outcome
+            elif schedule.is_stranded:
+                break
+            elif not schedule.is_over:
+                time.sleep(_SECONDS_BETWEEN_TRIES)
+        return None
 
     def _drive(self, shared: Path | None, on_event: OnEvent, stop: threading.Event) -> None:
         from hpcgnn.cluster.driver import drive
@@ -113,7 +136,8 @@ class Executor:
             fast_path = may_use_fast_path()
             checks = {m: partial(check_gpus, m.gpus, fast_path=fast_path) for m in machines}
             machines = admit(ask_each(checks), on_event, fast_path=fast_path)
-        drive(self.schedule(machines, on_event), self.env, shared or Path.cwd(), stop)
+        with closing(self.schedule(machines, on_event)) as schedule:
+            drive(schedule, self.env, shared or Path.cwd(), stop)
 
 
 def _node_fault(

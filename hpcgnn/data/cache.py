@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
-from filelock import FileLock
 from platformdirs import user_data_path
 
 from hpcgnn.data.catalogue import CATALOGUE
@@ -87,14 +86,15 @@ class DataCache:
         return self.root / "pinned" / f"{named.stem}-{dataset.fingerprint}.npz"
 
     def fetch(self, dataset: Dataset, on_progress: OnProgress | None = None) -> None:
-        """Make sure that `load` will work, downloading a missing or damaged built-in."""
+        """Make sure that `load` will work, downloading a missing or damaged built-in.
+
+        Processes that do so at the same time each write the same file, atomically.
+        """
         if dataset.origin != "built-in":
             self.load(dataset)
         elif not self._is_whole(dataset):
-            with self._lock(dataset):
-                if not self._is_whole(dataset):
-                    source = CATALOGUE[dataset.name]
-                    self._write(dataset, READERS[source.format](download(source, on_progress)))
+            source = CATALOGUE[dataset.name]
+            self._write(dataset, READERS[source.format](download(source, on_progress)))
 
     def load(self, dataset: Dataset) -> Graph:
         with self._arrays(dataset) as arrays:
@@ -155,9 +155,6 @@ class DataCache:
         readable = "".join(c if c.isascii() and c.isalnum() else "-" for c in name)[:40]
         digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
         return self.root / origin / f"{readable}-{digest}.npz"
-
-    def _lock(self, dataset: Dataset) -> FileLock:
-        return FileLock(self.root / "tmp" / f"{dataset.name}.lock")
 
     def _write(self, dataset: Dataset, graph: Graph, ids: pl.Series | None = None) -> None:
         description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))

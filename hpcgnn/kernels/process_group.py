@@ -10,6 +10,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from hpcgnn.kernels.folder_store import FolderStore
+
 # A dead worker is noticed from outside within seconds. This only bounds a silent hang.
 _LONGEST_WAIT = timedelta(minutes=30)
 _CPU = torch.device("cpu")
@@ -51,13 +53,14 @@ class ProcessGroup:
 
 @contextmanager
 def joined(group: ProcessGroup, rendezvous: Path) -> Iterator[ProcessGroup]:
-    """Meet the other workers through a file that they all see, which needs no open port."""
+    """Meet the other workers through a folder that they all see, which needs no open port."""
     if group.device.type == "cuda":
         torch.cuda.set_device(group.device)
+    store = FolderStore(rendezvous, _LONGEST_WAIT)  # torch does not keep a Python store alive
     with _talking():
         dist.init_process_group(
             "nccl" if group.device.type == "cuda" else "gloo",
-            store=dist.FileStore(str(rendezvous), group.size),
+            store=store,
             rank=group.rank,
             world_size=group.size,
             timeout=_LONGEST_WAIT,

@@ -45,6 +45,10 @@ class Failure:
 Outcome = Summary | Pruned | Suspended | Failure
 
 
+def failure_files(store: Store) -> set[str]:
+    return store.names_in("failures", ".json")
+
+
 def latest_failures(store: Store) -> dict[str, Failure]:
     """The last failed attempt of each run by its id. The run may have finished since."""
     attempts = sorted(store.read_records("failures", Failure), key=lambda failure: failure.time)

@@ -1,9 +1,10 @@
 """Where things lie in a store, and how they get there whole."""
 
+import errno
 import json
 import os
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,10 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import atomic_write, user_path
 
 FORMAT_VERSION = 1
+
+_REREADS = 5
+_MOST_LOOK_UPS = 1000
+"""For more files than this, listing their folder is quicker than asking for each."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,24 @@ class Store:
     def run_path(self, run_id: str) -> Path:
         return self.root / "runs" / f"{run_id}.parquet"
 
-    def run_ids(self) -> set[str]:
+    def run_ids(self, among: Collection[str] | None = None) -> set[str]:
         """The runs that have a file, whole or not."""
-        folder = self.root / "runs"
-        names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 - far faster
-        return {name.removesuffix(".parquet") for name in names if name.endswith(".parquet")}
+        if among is None:
+            return self.names_in("runs", ".parquet")
+        if len(among) > _MOST_LOOK_UPS:
+            return self.run_ids().intersection(among)
+        self.refresh("runs")
+        return {run_id for run_id in among if self.run_path(run_id).exists()}
+
+    def names_in(self, folder: str, suffix: str) -> set[str]:
+        path = self.root / folder
+        names = os.listdir(path) if path.is_dir() else []  # noqa: PTH208 - far faster
+        return {name.removesuffix(suffix) for name in names if name.endswith(suffix)}
+
+    def refresh(self, folder: str) -> None:
+        """NFS shows what other machines have put in a folder once the folder is opened."""
+        with suppress(OSError):
+            os.scandir(self.root / folder).close()
 
     def writing(self, path: Path, *, replace: bool = True) -> AbstractContextManager[BinaryIO]:
         return atomic_write(path, scratch=self.scratch, replace=replace)
@@ -60,9 +78,10 @@ class Store:
         self, folder: str, parse: Callable[..., Record], name: str = "*"
     ) -> Iterator[Record]:
         """`parse(**content)` of each JSON file in a folder, or of the one with this name."""
+        self.refresh(folder)
         for path in sorted((self.root / folder).glob(f"{name}.json")):
             try:
-                content = json.loads(path.read_bytes())
+                content = json.loads(_read_whole(path))
                 self.check_version(content.pop("format_version"))
                 yield parse(**content)
             except ValueError, KeyError, TypeError, AttributeError:
@@ -84,3 +103,14 @@ class Store:
             with suppress(FileNotFoundError):  # another launch was quicker
                 moved.append(path.replace(target))
         return moved
+
+
+def _read_whole(path: Path) -> bytes:
+    """On NFS, a file that another machine replaces while it is being read goes stale."""
+    for _ in range(_REREADS):
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+    return path.read_bytes()

@@ -14,7 +14,7 @@ class Rendezvous(NamedTuple):
 
     rank: int
     path: Path
-    """The file through which they find each other."""
+    """The folder through which they find each other."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ def read_runs(
 
     A column is null in the rows that are older than it, and one from a later release is left out.
     """
-    run_ids = store.run_ids() if among is None else store.run_ids().intersection(among)
+    run_ids = store.run_ids(None if among is None else set(among))
     columns = columns or SCHEMA.names
     wanted = {*columns, "run_id", "format_version"}
     if wanted & _DERIVED:

@@ -15,7 +15,7 @@ from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.spec import RunSpec
 from tests.cluster.test_schedule import DONE, GB
-from tests.support import hpcgnn
+from tests.support import hpcgnn, own_store
 
 
 def run(dataset="cora", model="gcn", seed=0, **changes):
@@ -88,7 +88,12 @@ def test_runs_of_any_number_of_workers_all_get_their_turn(workers, sizes, has_gp
     runs = [run(seed=seed, workers=count) for seed, count in enumerate(workers)]
     placer = Placer(machines, runs, len(runs))
     schedule = Schedule(
-        list(map(RunRequest, runs)), [], machines=machines, placer=placer, on_event=ignore
+        list(map(RunRequest, runs)),
+        [],
+        machines=machines,
+        placer=placer,
+        shared=own_store(),
+        on_event=ignore,
     )
     running, ended = [], {}
     while running := running + list(iter(schedule.take, None)):

@@ -14,6 +14,7 @@ from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.failures import Failure
 from hpcgnn.train.result import Summary
+from tests.support import own_store
 
 GB = 1 << 30
 DONE = Summary("accuracy", 0.5, 0.5, 0.25, 0.25, 1, 1.0)
@@ -26,7 +27,9 @@ def schedule_of(runs, machine, on_event=ignore, **settings):
     ]
     machines = machine if isinstance(machine, list) else [machine]
     requests, placer = list(map(RunRequest, specs)), Placer(machines, specs, len(specs))
-    return Schedule(requests, [], machines=machines, placer=placer, on_event=on_event)
+    return Schedule(
+        requests, [], machines=machines, placer=placer, shared=own_store(), on_event=on_event
+    )
 
 
 def test_long_runs_go_first():

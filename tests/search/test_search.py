@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import optuna
 import pytest
-from filelock import FileLock
 
 from hpcgnn import api, execute
 from hpcgnn.cluster.events import Ended, ignore
@@ -16,7 +15,6 @@ from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.search.sampler import first_trials
-from hpcgnn.search.study import Study
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.task.splits import random_split
@@ -254,17 +252,6 @@ def test_a_study_whose_objective_is_undefined_halts_and_says_why(data, small_gra
     ended = launch_here(SEARCH, events.append, datasets=["lopsided"], **options)
     assert not ended.is_complete
     assert any("class" in str(event) and "validation nodes" in str(event) for event in events)
-
-
-def test_one_launch_at_a_time_drives_a_study(data):
-    Path("grid.toml").write_text(SEARCH)
-    planned = api.plan("grid.toml")
-    (spec,) = planned.to_search
-    waiting = Study(spec, planned.store, data)
-    with FileLock(f"results/tmp/{spec.study_id}.lock"):
-        assert (waiting.ask(()), waiting.is_over) == (None, False)
-    launch_here(SEARCH)
-    assert (waiting.ask(()), waiting.is_over) == (None, True)
 
 
 @pytest.mark.slow

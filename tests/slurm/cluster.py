@@ -51,6 +51,7 @@ class Slurm:
             "SLURM_CONF": str(folder / "slurm.conf"),
             "PATH": f"{PROGRAM.parent}:{os.environ['PATH']}",
             "TMPDIR": str(self.temp),
+            "HPCGNN_CLAIM_SECONDS": "15",
         }
 
     def enter(self, node=None):

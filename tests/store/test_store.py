@@ -131,6 +131,14 @@ def test_a_newer_store_is_refused_and_left_alone():
     assert path.exists()
 
 
+def test_a_record_that_goes_stale_on_nfs_is_read_again(monkeypatch):
+    store = Store.at("results")
+    store.write_record("notes", "a", {"text": "whole"})
+    reads = iter([failing(errno.ESTALE), Path.read_bytes])
+    monkeypatch.setattr(Path, "read_bytes", lambda path: next(reads)(path))
+    assert list(store.read_records("notes", dict)) == [{"text": "whole"}]
+
+
 def test_a_damaged_plan_is_written_again():
     api.train(TINY, "gcn", settings=BRIEF)
     (plan,) = Path("results/plans").iterdir()
