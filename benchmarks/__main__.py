@@ -13,7 +13,18 @@ from benchmarks import cases, epoch, gpu, rates, workers
 from hpcgnn.errors import unknown_name
 from hpcgnn.train.hardware import choose_precision, default_device, describe
 
-_BY_DEFAULT = ("target", "others", "scaling", "rates", "workers", "commands", "sweep", "short")
+_BY_DEFAULT = (
+    "target",
+    "others",
+    "scaling",
+    "rates",
+    "workers",
+    "commands",
+    "sweep",
+    "short",
+    "store",
+    "launch",
+)
 
 
 def main(
@@ -35,7 +46,7 @@ def main(
     def compare(among: list[cases.Case], *precisions: str) -> None:
         epoch.compare(chosen(among), sorted({default, *precisions}), threads)
 
-    # The last three need the batch runner's libraries, which the others do without.
+    # The last five need the batch runner's libraries, which the others do without.
     known: dict[str, Callable[[], None]] = {
         "quick": lambda: compare(cases.QUICK),
         "gpu": lambda: gpu.compare(chosen([*cases.TARGET, *cases.SMALL_AND_NARROW])),
@@ -48,6 +59,8 @@ def main(
         "commands": lambda: import_module("benchmarks.commands").commands(),
         "sweep": lambda: import_module("benchmarks.sweep").beside_a_script(),
         "short": lambda: import_module("benchmarks.sweep").short_runs(),
+        "store": lambda: import_module("benchmarks.scale").large_store(),
+        "launch": lambda: import_module("benchmarks.scale").long_launch(),
     }
     for name in set(suites or ()) - known.keys():
         raise typer.BadParameter(str(unknown_name("suite", name, known)))

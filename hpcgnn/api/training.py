@@ -27,7 +27,7 @@ from hpcgnn.store.failures import Failure
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import read_plans, write_plan
 from hpcgnn.store.run_environment import RunEnvironment
-from hpcgnn.store.runs import read_runs, upgrade_runs
+from hpcgnn.store.runs import index_runs, read_runs, upgrade_runs
 from hpcgnn.train.result import Artifact
 
 
@@ -230,6 +230,7 @@ def run_launch(
         executor.run_on_ray(start, listen, verbose=verbose)
     elif executor:
         executor.run_locally(Machine.detect(), listen)
+    index_runs(planned.store)
     ended = planned.refreshed()
     unfinished = planned.sweep.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})

@@ -1,6 +1,7 @@
 """The one Ray Tune run of a launch. The schedule decides; Tune starts and reuses the workers."""
 
 import os
+import shutil
 import threading
 import time
 from collections import Counter, defaultdict
@@ -25,6 +26,8 @@ from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _FAULTS_OF_A_SUSPECT_GPU = 5
+_ENDED_TRIALS_KEPT = 50
+"""Tune may still hear from the worker of a trial that has just ended."""
 
 # The store is the only state, so Tune's own logs and snapshots would be wasted work.
 _TUNE_ENVIRONMENT = {
@@ -47,7 +50,8 @@ def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading
             num_samples=-1,
             max_concurrent_trials=sum(machine.slots for machine in schedule.machines),
             reuse_actors=True,
-            trial_dirname_creator=lambda trial: trial.trial_id,
+            # A trial leaves a folder on its node, so names recur. Tune alters one that is in use.
+            trial_dirname_creator=lambda trial: trial.trial_id[:3],
         ),
         run_config=tune.RunConfig(
             storage_path=str(folder), callbacks=[_Reporter(state)], verbose=0
@@ -148,13 +152,34 @@ class _Watch(FIFOScheduler):
     def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
         state, schedule = self._state, self._state.schedule
         state.look_around()
-        for trial_id, attempt in list(state.attempts.items()):
+        _forget_old_trials(tune_controller._tune_controller)
+        for trial in list(tune_controller.get_live_trials()):
+            attempt = state.attempts.get(trial.trial_id)
+            if trial.status != Trial.PENDING or attempt is None:
+                continue
             if schedule.is_stopping or not set(attempt.placement) <= set(schedule.machines):
-                trial = tune_controller.get_trial(trial_id)
-                if trial.status == Trial.PENDING:
-                    schedule.put_back(state.attempts.pop(trial_id))
-                    tune_controller.stop_trial(trial)
+                schedule.put_back(state.attempts.pop(trial.trial_id))
+                tune_controller.stop_trial(trial)
         return super().choose_trial_to_run(tune_controller)
+
+
+def _forget_old_trials(controller: Any) -> None:
+    """Tune scans all its past trials at each step, and writes them all out at the end.
+
+    It has no way to drop one, so this is the one place that reaches into its controller.
+    """
+    stopped, failed = controller._stopped_trials, controller._failed_trials
+    if len(stopped) + len(failed) < 2 * _ENDED_TRIALS_KEPT:
+        return
+    by_end = sorted(stopped | failed, key=lambda trial: trial.run_metadata.last_result_time)
+    old, trials = set(by_end[:-_ENDED_TRIALS_KEPT]), controller.get_trials()
+    trials[:] = [trial for trial in trials if trial not in old]
+    for kept in (stopped, failed, controller.get_live_trials(), controller._trials_to_cache):
+        kept.difference_update(old)
+    for trial in old:
+        controller._trial_metadata.pop(trial.trial_id, None)
+        if trial.local_path:
+            shutil.rmtree(trial.local_path, ignore_errors=True)
 
 
 class _Reporter(tune.Callback):

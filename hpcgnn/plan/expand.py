@@ -155,8 +155,9 @@ def _settle(
 
 def _add_runs(sweep: Sweep, point: _Point) -> None:
     (model,), role = point.models, point.part.role
-    specs = [RunSpec.of(point.dataset, model, seed, point.settings) for seed in point.seeds]
-    _try_plug_in(specs[0])
+    first = RunSpec.of(point.dataset, model, point.seeds[0], point.settings)
+    specs = [first.with_seed(seed) for seed in point.seeds]
+    _try_plug_in(first)
     sweep.runs.update({spec.run_id: spec for spec in specs})
     run_ids = [spec.run_id for spec in specs]
     sweep.plan.cells.append(

@@ -74,6 +74,12 @@ class RunSpec:
         plug_in = plug_in or (PlugIn.find(model) if is_plug_in(model) else None)
         return cls(dataset=dataset, model=model, seed=seed, settings=settings, plug_in=plug_in)
 
+    def with_seed(self, seed: int) -> Self:
+        """Far cheaper than `of`, since the settings are checked and hashed already."""
+        other = replace(self, seed=seed)
+        vars(other)["config_id"] = self.config_id
+        return other
+
     @cached_property
     def config_id(self) -> str:
         """Shared by the runs that differ in their seed alone, which are the ones to average."""

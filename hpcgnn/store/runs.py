@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import polars as pl
 
+from hpcgnn.store.index import FEWEST_RUNS, INDEXED, read_index, stamps, write_index
 from hpcgnn.store.layout import Store
 from hpcgnn.store.schema import SCHEMA, add_columns, lacks_columns
 from hpcgnn.task.metrics import METRICS
@@ -28,7 +30,11 @@ def read_runs(
     if wanted & _DERIVED:
         scores = (f"{part}_{name}" for part in ("val", "test") for name in METRICS)
         wanted |= {*_DERIVED, "settings_json", *scores}
-    runs = _read(store, [store.run_path(run_id) for run_id in sorted(run_ids)], sorted(wanted))
+    known = read_index(store, run_ids) if wanted <= set(INDEXED) else None
+    unknown = run_ids if known is None else run_ids.difference(known["run_id"])
+    runs = _read(store, [store.run_path(run_id) for run_id in sorted(unknown)], sorted(wanted))
+    if known is not None:
+        runs = pl.concat([runs, known.select(runs.columns)]).sort("run_id")
     for format_version in runs["format_version"].unique():
         store.check_version(format_version)
     return (_with_objective(store, runs) if wanted & _DERIVED else runs).select(columns)
@@ -43,9 +49,24 @@ def upgrade_runs(store: Store) -> None:
 
     `polars.read_parquet` refuses files whose columns differ, and users read the folder with it.
     """
-    older = [run_id for run_id in store.run_ids() if lacks_columns(store.run_path(run_id))]
+    index_runs(store)
+    run_ids = store.run_ids()
+    unknown = run_ids.difference(read_index(store, run_ids)["run_id"])
+    older = [run_id for run_id in unknown if lacks_columns(store.run_path(run_id))]
     for row in read_runs(store, ["run_id", *_DERIVED], among=older).iter_rows(named=True):
         add_columns(store, row)
+
+
+def index_runs(store: Store) -> None:
+    """Bring the index of a large store up to date."""
+    if len(run_ids := store.run_ids()) < FEWEST_RUNS:
+        return
+    known = read_index(store, run_ids)
+    # The stamps come first, so that a file which changes meanwhile is read again next time.
+    stamped = stamps(store, run_ids.difference(known["run_id"]))
+    if paths := list(filterfalse(lacks_columns, map(store.run_path, stamped["run_id"]))):
+        entries = _read(store, paths, INDEXED).join(stamped, on="run_id")
+        write_index(store, pl.concat([known, entries], how="diagonal"))
 
 
 def _read(store: Store, paths: list[Path], columns: Sequence[str]) -> pl.DataFrame:

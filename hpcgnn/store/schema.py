@@ -82,6 +82,8 @@ SCHEMA = pa.schema(
     }
 )
 
+_NAMES = frozenset(SCHEMA.names)
+
 
 def write_run(store: Store, spec: RunSpec, result: Result) -> None:
     """The first write of a run wins."""
@@ -150,7 +152,7 @@ def write_ensemble(
 
 def lacks_columns(path: Path) -> bool:
     try:
-        return not set(SCHEMA.names) <= set(pq.read_schema(path).names)
+        return not set(pq.read_schema(path).names) >= _NAMES
     except OSError, pa.ArrowException:
         return False
 
