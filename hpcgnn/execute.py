@@ -9,7 +9,7 @@ from functools import cache
 import torch
 
 from hpcgnn.data.cache import DataCache
-from hpcgnn.errors import HpcgnnError
+from hpcgnn.errors import CannotWrite, HpcgnnError
 from hpcgnn.kernels.process_group import PeerLost, ProcessGroup, joined
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.artifacts import artifact_path, read_artifact, stored_outcome, write_artifact
@@ -43,6 +43,8 @@ def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outc
         raise
     except Diverged as error:
         outcome = Failure.record(store, request, "diverged", str(error))
+    except CannotWrite as error:
+        return Failure.record(store, request, "unwritable", str(error))
     except HpcgnnError as error:
         return Failure.record(store, request, "error", str(error))
     except Exception as error:

@@ -34,7 +34,7 @@ exec 3>&-
 
 # A trapped signal ends `wait` early, so it is repeated until the driver has gone.
 trap 'again=1; kill -USR1 $driver' USR1
-trap 'again=1; cancelled=1; kill -TERM $driver 2>/dev/null' TERM INT
+trap 'again=1; cancelled=1; kill -TERM $driver 2>/dev/null' TERM INT HUP
 again=1 cancelled=0
 while ((again)); do
   again=0

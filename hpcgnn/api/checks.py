@@ -21,6 +21,7 @@ from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import RayFailed, run_with_ray
 from hpcgnn.data.cache import DataCache
 from hpcgnn.environment import may_use_fast_path
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
 from hpcgnn.words import counted
 
@@ -106,9 +107,9 @@ def _ray(machine: Machine) -> Finding:
     try:
         run_with_ray(LocalCluster(machine=machine), None, ignore)
     except RayFailed as error:
-        last_line = error.log.partition("\n== ")[0].strip().rpartition("\n")[2]
-        remedy = "Check that TMPDIR has room, and that `ulimit -u` and `ulimit -v` are generous."
-        return Finding("Ray", "error", f"{error} {last_line}", remedy)
+        return Finding("Ray", "error", str(error), "A launch with --verbose shows Ray's output.")
+    except HpcgnnError as error:
+        return Finding("Ray", "error", "cannot start", str(error))
     return Finding("Ray", "ok", "starts")
 
 

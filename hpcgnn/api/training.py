@@ -1,19 +1,21 @@
 """Planning and training: one run here, or a grid on Ray."""
 
+import os
 import re
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from hpcgnn.api.datasets import fetch_described
-from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore
+from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, Unwritable, ignore
 from hpcgnn.cluster.executor import Executor
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.starts import ExistingCluster, LocalCluster, Start
 from hpcgnn.data.cache import DataCache
-from hpcgnn.errors import HpcgnnError
+from hpcgnn.errors import CannotWrite, HpcgnnError
 from hpcgnn.plan.expand import Overrides, Sweep, expand
 from hpcgnn.plan.grid import Grid, load_grid
 from hpcgnn.plan.request import RunRequest
@@ -29,6 +31,8 @@ from hpcgnn.store.plans import read_plans, write_plan
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.runs import index_runs, read_runs, upgrade_runs
 from hpcgnn.train.result import Artifact
+
+_BYTES_OF_A_ROW = 32_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,6 +210,7 @@ def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
     )
     fetch_described(data, executor.datasets, on_event)
     if executor.datasets:
+        _check_writable(store)
         upgrade_runs(store)
     for path in store.set_damaged_aside():
         on_event(Notice(f"A damaged file was moved to {path}."))
@@ -213,14 +218,38 @@ def prepare(planned: Launch, on_event: OnEvent) -> Executor | None:
     return executor if executor.datasets else None
 
 
+def _check_writable(store: Store) -> None:
+    probe = store.scratch / f"{uuid.uuid4().hex}.probe"
+    try:
+        with store.writing(probe) as file:
+            file.write(os.urandom(_BYTES_OF_A_ROW))
+    except CannotWrite as error:
+        raise _unwritable(
+            f"Cannot write in {store.root}: {getattr(error.__cause__, 'strerror', error)}."
+        ) from error
+    probe.unlink(missing_ok=True)
+
+
+def _unwritable(cause: str) -> CannotWrite:
+    return CannotWrite(
+        f"{cause} The launch has stopped, and what was finished is kept. "
+        "Launch again once the store can be written."
+    )
+
+
 def run_launch(
     planned: Launch, on_event: OnEvent, start: Start | None, *, verbose: bool = False
 ) -> Launch:
     """Train on the Ray that `start` gives, or else one run at a time on this machine."""
-    # A failure that could not be written, as on a full disk, is still reported.
+    # A failure whose record could not be written is still reported.
     heard: dict[str, Failure] = {}
+    is_stopping = False
 
     def listen(event: Event) -> None:
+        nonlocal is_stopping
+        if isinstance(event, Unwritable) and not is_stopping:
+            is_stopping = True
+            raise _unwritable(event.cause)
         if isinstance(event, Ended) and isinstance(event.outcome, Failure):
             heard[event.outcome.run_id] = event.outcome
         on_event(event)

@@ -8,6 +8,8 @@ import typer
 from hpcgnn import __version__
 from hpcgnn.cli import data, doctor, predicting, results, training
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.shortages import limits_behind
+from hpcgnn.streams import outlive_readers
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(training.launch)
@@ -38,9 +40,20 @@ def node() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
+    outlive_readers()
     try:
         app(prog_name="hpcgnn")
-    except (HpcgnnError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except MemoryError as error:
-        sys.exit(f"Error: out of memory. {error}")
+    except BaseException as error:  # a panic in polars is no Exception
+        limits = limits_behind(error)
+        if not (limits or isinstance(error, HpcgnnError | OSError | MemoryError)):
+            raise
+        cause = f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+        sys.exit("\n".join([f"Error: {cause}", *(text for text in limits if text not in cause)]))
+
+
+def _hang_up(*_: object) -> None:
+    """The shell and the kernel each send this, and a second one would cut the saving short."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    raise KeyboardInterrupt

@@ -42,7 +42,7 @@ def serve_as_node() -> None:
             try:
                 run_with_ray(node, None, print)
             except RayFailed as error:
-                print(error.log, file=sys.stderr)
+                print(error.log, error, sep="\n", file=sys.stderr)
             print(f"Ray stopped on node {machine.name}.", file=sys.stderr, flush=True)
         raise HpcgnnError(f"Node {machine.name} leaves the job after {_STARTS_OF_A_NODE} starts.")
 

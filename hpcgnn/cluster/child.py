@@ -11,11 +11,13 @@ from pathlib import Path
 
 from hpcgnn.cluster.sandbox import tear_down
 from hpcgnn.cluster.starts import Setup
-from hpcgnn.cluster.supervisor import DONE, STARTED, STOP, ChildConfig
+from hpcgnn.cluster.supervisor import DONE, STARTED, STOP, ChildConfig, Crashed
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.streams import outlive_readers
 
 
 def main(caller: Connection) -> None:
+    outlive_readers()
     config: ChildConfig = caller.recv()
     stop = threading.Event()
     listener = threading.Thread(target=_listen, args=(caller, stop, config.folders), daemon=True)
@@ -30,8 +32,10 @@ def main(caller: Connection) -> None:
         caller.send(DONE)
     except HpcgnnError as error:
         caller.send(error)
-    except Exception:
+    except Exception as error:
         traceback.print_exc()
+        with suppress(OSError):
+            caller.send(Crashed(f"{type(error).__name__}: {error}".strip().splitlines()[0]))
         # The fault may be that the caller has gone. The listener then has work to finish.
         listener.join(timeout=2)
         os._exit(1)

@@ -36,7 +36,13 @@ class Ended(NamedTuple):
     is_trial: bool = False
 
 
-Event = Notice | Downloading | Progress | Ended
+class Unwritable(NamedTuple):
+    """The store refused a write, so the launch is stopping."""
+
+    cause: str
+
+
+Event = Notice | Downloading | Progress | Ended | Unwritable
 OnEvent = Callable[[Event], None]
 
 

@@ -65,8 +65,11 @@ class Executor:
             run_with_ray(start, driver, on_message, verbose=verbose, scratch=scratch)
         except RayFailed as error:
             log = self.env.store.logs / f"ray-{time.strftime('%Y%m%d-%H%M%S')}.log"
-            with self.env.store.writing(log) as file:
-                file.write(error.log.encode())
+            try:
+                with self.env.store.writing(log) as file:
+                    file.write(error.log.encode())
+            except HpcgnnError as unlogged:
+                raise HpcgnnError(f"{error} {unlogged}") from error
             raise HpcgnnError(f"{error} Finished runs are kept. Its log is {log}") from error
 
     def run_locally(self, machine: Machine, on_event: OnEvent) -> None:

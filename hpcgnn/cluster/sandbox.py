@@ -1,5 +1,6 @@
 """The private folder and environment that Ray runs in, and removing both afterwards."""
 
+import math
 import os
 import shutil
 import site
@@ -10,6 +11,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from hpcgnn.environment import seconds_to_start
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.shortages import full_temp_folder
 
 RAY_FOLDER = "ray"
 """Ray opens its own folder to every user, so that one lies inside the private one."""
@@ -27,6 +32,8 @@ def private_folder() -> Path:
     parent = tempfile.gettempdir()
     if len(os.fsencode(f"{parent}/{_PREFIX}12345678/{RAY_FOLDER}")) > _LONGEST_TEMP_ROOT:
         parent = "/tmp"
+    if shortage := full_temp_folder(Path(parent)):
+        raise HpcgnnError(shortage)
     return Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
 
 
@@ -60,6 +67,7 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
     environment.setdefault("TRITON_HOME", str(Path.home()))
     return environment | {
         **ONE_THREAD,
+        **_start_limits(),
         "TMPDIR": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONPATH": python_path(),
@@ -69,6 +77,17 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         # Despite its name, this is what stops Ray from probing for a public address on Linux.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+
+
+def _start_limits() -> dict[str, str]:
+    """Ray's own are a minute or less, which an installation on a busy network disk exceeds."""
+    seconds = max(math.ceil(seconds_to_start()), 60)
+    return {
+        "RAY_gcs_server_port_wait_time_s": str(seconds),
+        "RAY_agent_register_timeout_ms": str(seconds * 1000),
+        "RAY_worker_register_timeout_seconds": str(seconds),
+        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": str(seconds),
     }
 
 
@@ -87,12 +106,12 @@ def gather_logs(folder: Path) -> str:
     )
 
 
-def tear_down(session: int, folders: Iterable[Path]) -> None:
+def tear_down(session: int | None, folders: Iterable[Path]) -> None:
     """End a session, which holds one Ray's processes and no others, and remove its folders.
 
     Ray has no state worth a gentle stop, and the store is safe at every instant.
     """
-    while members := _session_members(session):
+    while session and (members := _session_members(session)):
         for process in members:
             with suppress(psutil.NoSuchProcess):
                 process.kill()

@@ -7,11 +7,11 @@ from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
-from hpcgnn.cluster.events import Ended, Notice, OnEvent, Progress, Running
+from hpcgnn.cluster.events import Ended, Notice, OnEvent, Progress, Running, Unwritable
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer, Resources, find_placement
 from hpcgnn.cluster.sharing import SharedWork
-from hpcgnn.errors import HpcgnnError
+from hpcgnn.errors import CannotWrite, HpcgnnError
 from hpcgnn.plan.cost import likely_epochs, likely_work
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
@@ -154,6 +154,10 @@ class Schedule:
 
     def end(self, attempt: Attempt, outcome: Outcome, *, is_gpu_fault: bool = False) -> None:
         kind, history = outcome.kind if isinstance(outcome, Failure) else None, attempt.history
+        if isinstance(outcome, Failure) and kind == "unwritable":
+            self.put_back(attempt)
+            self._stop_for(outcome.cause)
+            return
         if kind == "memory" and not history.leaves_one_try:
             self.put_back(attempt, history._replace(attempts_spent=ATTEMPTS - 1))
         elif kind == "lost" and not history.leaves_one_try:
@@ -232,13 +236,22 @@ class Schedule:
         return []
 
     def _guarded[Answer](self, study: Study, step: Callable[[], Answer]) -> Answer | None:
-        """A study that cannot go on, as on a full disk, costs no other work."""
+        """A study that cannot go on costs no other work."""
         try:
             return step()
+        except CannotWrite as error:
+            study.close()
+            self._stop_for(str(error))
+            return None
         except (HpcgnnError, OSError) as error:
             study.close()
             self.on_event(Notice(f"The study {study.spec} halted. {error}"))
             return None
+
+    def _stop_for(self, cause: str) -> None:
+        """Whatever else was trained would be thrown away too."""
+        self.is_stopping = True
+        self.on_event(Unwritable(cause))
 
     def _left(self) -> tuple[int, float]:
         runs, work = self._runs_left, self._work_left

@@ -28,4 +28,5 @@ class Dataset:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        return cls(**fields | {"size": GraphSize(**fields["size"])})
+        rest = {name: value for name, value in fields.items() if name != "size"}
+        return cls(size=GraphSize(**fields["size"]), **rest)

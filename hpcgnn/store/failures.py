@@ -11,7 +11,7 @@ from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.layout import Store
 from hpcgnn.train.result import Pruned, Summary, Suspended
 
-Kind = Literal["diverged", "error", "lost", "memory"]
+Kind = Literal["diverged", "error", "lost", "memory", "unwritable"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +38,12 @@ class Failure:
         return failure
 
     def __str__(self) -> str:
-        verbs = {"error": "failed", "lost": "lost its worker", "memory": "ran out of memory"}
+        verbs = {
+            "error": "failed",
+            "lost": "lost its worker",
+            "memory": "ran out of memory",
+            "unwritable": "was not stored",
+        }
         return f"{self.run} {verbs.get(self.kind, self.kind)}: {self.cause}"
 
 
