@@ -129,7 +129,9 @@ class Study:
 
     def _record(self, request: RunRequest, outcome: Outcome) -> None:
         trial = next((t for t in self.record.trials if t.run_id == request.spec.run_id), None)
-        if isinstance(outcome, Failure) and (outcome.kind in ("error", "unwritable") or not request.trial):
+        if isinstance(outcome, Failure) and (
+            outcome.kind in ("error", "unwritable") or not request.trial
+        ):
             # A fault such as a full disk says nothing of the trial, and would eat the budget.
             self.close()
         elif trial is None or trial.state != "asked":

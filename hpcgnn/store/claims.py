@@ -127,15 +127,16 @@ class Claims:
             self.release(right_to_break)
 
     def _sweep(self) -> None:
-        """Remove what dead launches have left."""
+        """Remove what dead launches have left, and what an interrupt made this one forget."""
         with suppress(OSError):
-            names = [path.name for path in self._folder.iterdir()]
-            launches = (n.removesuffix(_HEARTBEAT) for n in names if n.endswith(_HEARTBEAT))
-            for dead in [launch for launch in launches if self._is_dead(launch, "")]:
-                for key in names:
-                    if self._read(key) == dead:
-                        self._break(key, dead)
-                self._remove(dead + _HEARTBEAT)
+            holders = {path.name: self._read(path.name) for path in self._folder.iterdir()}
+            launches = (n.removesuffix(_HEARTBEAT) for n in holders if n.endswith(_HEARTBEAT))
+            dead = {launch for launch in launches if self._is_dead(launch, "")}
+            for key, holder in holders.items():
+                if holder and (holder == self._name or holder in dead):
+                    self._break(key, holder)
+            for launch in dead:
+                self._remove(launch + _HEARTBEAT)
 
     def _heartbeat_of(self, launch: str) -> dict[str, Any]:
         with suppress(ValueError):

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -105,6 +106,14 @@ def test_each_claim_of_a_dead_launch_goes_to_one_of_many_heirs():
     with ThreadPoolExecutor(len(heirs)) as pool:
         won = Counter(k for ks in pool.map(lambda h: list(filter(h.take, keys)), heirs) for k in ks)
     assert won == dict.fromkeys(keys, 1)
+
+
+def test_a_claim_that_was_interrupted_in_the_act_is_released_too():
+    interrupted = claims()
+    interrupted.take("a")
+    shutil.copy("results/claims/a", "results/claims/b")
+    interrupted.close()
+    assert not left_over()
 
 
 def test_work_goes_ahead_where_no_claim_can_be_written():
