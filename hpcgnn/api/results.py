@@ -30,7 +30,7 @@ def status(out: Path | str = "results") -> Status:
     store = Store.at(out)
     plans = required_plans(store)
     contents = Contents.of(store, plans, STATUS_COLUMNS)
-    jobs = [(job, queue_state(job.job_id)) for job in read_jobs(store)[-_LATEST_JOBS:]]
+    jobs = [(job, queue_state(job.job_id, job.cluster)) for job in read_jobs(store)[-_LATEST_JOBS:]]
     return Status(plans=plans, contents=contents, damaged=sorted(store.damaged), jobs=jobs)
 
 

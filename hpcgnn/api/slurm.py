@@ -5,13 +5,14 @@ import signal
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from hpcgnn.api.training import Launch, prepare, run_launch
 from hpcgnn.cluster import slurm
 from hpcgnn.cluster.allocation import job_head
-from hpcgnn.cluster.events import Ended, Event, OnEvent, ignore
+from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore
 from hpcgnn.cluster.starts import Credentials
 from hpcgnn.data.cache import DataCache
 from hpcgnn.errors import HpcgnnError
@@ -54,11 +55,30 @@ def submit(
     planned.store.logs.mkdir(exist_ok=True)
     name = uuid.uuid4().hex[:20]
     _fix(planned, name)
-    job_id = slurm.submit([*submission(planned, allocation), f"--submission={name}"])
+    job_id, cluster = _sbatch(planned, allocation, name, on_event)
     log = slurm.log_path(planned.store.logs, job_id)
-    job = JobRecord(job_id=job_id, log=str(log), last_word="submitted")
+    job = JobRecord(job_id=job_id, cluster=cluster, log=str(log), last_word="submitted")
     write_job(planned.store, job, replace=False)
     return job
+
+
+def _sbatch(
+    planned: Launch, allocation: slurm.Allocation, name: str, on_event: OnEvent
+) -> slurm.Submitted:
+    """Cores that the user did not ask for are never the reason for a refusal."""
+    cores = allocation.cpus_for_gpus
+    while True:
+        try:
+            submitted = slurm.submit([*submission(planned, allocation), f"--submission={name}"])
+        except slurm.JobRefused:
+            if not cores or cores == 1:
+                raise
+            cores //= 2
+            allocation = replace(allocation, cpus=cores)
+        else:
+            if cores and allocation.cpus:
+                on_event(Notice(f"Slurm refused that many cores, so the job asks for {cores}."))
+            return submitted
 
 
 def plan_of_job(
@@ -134,8 +154,10 @@ def launch_in_job(
 
     def note(last_word: str) -> None:
         job_id, log = os.environ["SLURM_JOB_ID"], os.path.realpath("/dev/stderr")
+        cluster = os.environ.get("SLURM_CLUSTER_NAME")
+        job = JobRecord(job_id=job_id, cluster=cluster, log=log, last_word=last_word)
         with suppress(HpcgnnError):
-            write_job(planned.store, JobRecord(job_id=job_id, log=log, last_word=last_word))
+            write_job(planned.store, job)
 
     def warn(*_: object) -> None:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
@@ -148,6 +170,12 @@ def launch_in_job(
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     except _OutOfTime:
         ended = planned.refreshed()
+        if not ended.is_complete and os.environ.get("HPCGNN_REQUEUE") == "0":
+            note("out of time, and it cannot be requeued")
+            raise HpcgnnError(
+                "Time ran out, and requeueing is disabled for this job. The runs in progress are "
+                "saved, so submit it again to go on."
+            ) from None
         if not ended.is_complete and has_progressed:
             note("out of time, to be requeued")
             return JobResult(ended, wants_requeue=True)

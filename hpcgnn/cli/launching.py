@@ -66,18 +66,21 @@ def in_job(
         display.say(views.outlook(planned))
         result = launch_in_job(planned, send_credentials, on_event=display, verbose=verbose)
     if result.wants_requeue:
-        print("Time is running out. The runs in progress are saved, and the job is requeued.")
+        print(
+            "Time is running out. The runs in progress are saved, and the job asks for a requeue."
+        )
         raise typer.Exit(_REQUEUE)
     _end(result.ended)
 
 
 def _mention_default_cores(allocation: api.Allocation) -> None:
-    if allocation.cpus is None and not allocation.extra:
-        print(
-            "Each run needs a core, on a GPU too. Without --cpus, a node gives the cluster's "
-            "default, often one.",
-            file=sys.stderr,
-        )
+    if cores := allocation.cpus_for_gpus:
+        text = f"Without --cpus, the job asks for {cores} cores a node, to feed its GPUs."
+    elif not allocation.names_cpus:
+        text = "Each run needs a core. Without --cpus, a node gives Slurm's default, often one."
+    else:
+        return
+    print(text, file=sys.stderr)
 
 
 def _end(ended: api.Launch) -> None:

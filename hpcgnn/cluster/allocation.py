@@ -10,10 +10,11 @@ import threading
 from contextlib import suppress
 from dataclasses import replace
 
-from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.machine import RUNS_A_GPU, Machine
 from hpcgnn.cluster.starts import Credentials, HeadNode, WorkerNode
 from hpcgnn.cluster.supervisor import RayFailed, run_with_ray
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import counted
 
 _STARTS_OF_A_NODE = 3
 
@@ -35,6 +36,13 @@ def serve_as_node() -> None:
         name=os.environ["SLURMD_NODENAME"],
         address=_address_towards(credentials.address.rpartition(":")[0]),
     )
+    if machine.cpus <= machine.gpus:
+        print(
+            f"Node {machine.name} has {counted(machine.cpus, 'core')} for "
+            f"{counted(machine.gpus, 'GPU')}. Each run needs a core, so ask for up to "
+            f"{machine.gpus * RUNS_A_GPU} to keep the GPUs busy.",
+            file=sys.stderr,
+        )
     node = WorkerNode(head=credentials.address, token=credentials.token, machine=machine)
     threading.Thread(target=_interrupt_at_end_of_input, daemon=True).start()
     with suppress(KeyboardInterrupt):

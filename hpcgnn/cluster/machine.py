@@ -2,14 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Self
 
 import psutil
 
+from hpcgnn.cluster import cgroups
 from hpcgnn.environment import stated_gpu_memory
 from hpcgnn.errors import HpcgnnError
 
@@ -17,7 +16,7 @@ RUNS_A_GPU = 4
 """How many small runs share one."""
 
 _MOST_USEFUL_THREADS = 16
-_DEVICE_VARIABLES = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}
+DEVICE_VARIABLES = {"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,18 +46,14 @@ class Machine:
     def detect(cls) -> Self:
         process = psutil.Process()
         cpus = len(process.cpu_affinity()) if psutil.LINUX else psutil.cpu_count() or 1
-        quotas = (quota // period for quota, period in _cgroup_limits("cpu.max"))
-        ceilings = (ceiling for (ceiling,) in _cgroup_limits("memory.max"))
         # Not every Slurm confines a job to what it was given.
         allocated_cpus = _slurm_number("SLURM_CPUS_ON_NODE") or cpus
-        megabytes = _slurm_number("SLURM_MEM_PER_NODE") or (
-            _slurm_number("SLURM_MEM_PER_CPU") * allocated_cpus
-        )
+        megabytes = _allocated_megabytes(allocated_cpus)
         available = psutil.virtual_memory().available
         gpus = _count_gpus()
         return cls(
-            cpus=max(1, min([cpus, allocated_cpus, *quotas])),
-            memory=min([available, megabytes << 20 or available, *ceilings]),
+            cpus=max(1, min([cpus, allocated_cpus, *cgroups.core_limits()])),
+            memory=min([available, megabytes << 20 or available, *cgroups.memory_limits()]),
             gpus=gpus,
             gpu_memory=measure_gpu_memory() if gpus else 0,
         )
@@ -73,25 +68,24 @@ def measure_gpu_memory() -> int:
     return stated_gpu_memory() or min(sizes, default=0)
 
 
+def _allocated_megabytes(cpus: int) -> int:
+    """The batch script lists what each node got. Otherwise it follows from what was asked for."""
+    listed = dict(entry.split("=") for entry in os.environ.get("HPCGNN_MEGABYTES", "").split())
+    return (
+        int(listed.get(os.environ.get("SLURMD_NODENAME", ""), 0))
+        or _slurm_number("SLURM_MEM_PER_NODE")
+        or _slurm_number("SLURM_MEM_PER_GPU") * _slurm_number("SLURM_GPUS_ON_NODE")
+        or _slurm_number("SLURM_MEM_PER_CPU") * cpus
+    )
+
+
 def _slurm_number(name: str) -> int:
     text = os.environ.get(name, "")
     return int(text) if text.isdecimal() else 0
 
 
-def _cgroup_limits(name: str) -> Iterator[list[int]]:
-    """The limits that a container or a scheduler has set on this process's group or above it."""
-    membership = Path("/proc/self/cgroup")
-    for line in membership.read_text().splitlines() if membership.exists() else []:
-        if line.startswith("0::/"):
-            group = Path(line.removeprefix("0::/"))
-            for folder in (group, *group.parents):
-                path = "/sys/fs/cgroup" / folder / name
-                if path.exists() and "max" not in (words := path.read_text().split()):
-                    yield [int(word) for word in words]
-
-
 def _count_gpus() -> int:
-    has_none_allocated = "SLURM_JOB_ID" in os.environ and _DEVICE_VARIABLES.isdisjoint(os.environ)
+    has_none_allocated = "SLURM_JOB_ID" in os.environ and DEVICE_VARIABLES.isdisjoint(os.environ)
     if has_none_allocated or not _has_gpu_driver() or version("torch").endswith("+cpu"):
         return 0
     try:

@@ -140,7 +140,7 @@ class Study:
             self._settle(trial, *outcome, parameters=None)
         elif not isinstance(outcome, Failure):
             self._settle_from_store(trial)
-        elif outcome.kind != "error":
+        elif outcome.kind not in ("error", "unwritable"):
             trial.state = outcome.kind
             write_study(self._store, self.record)
 

@@ -9,6 +9,7 @@ from hpcgnn.store.layout import Store
 @dataclass(frozen=True, kw_only=True)
 class JobRecord:
     job_id: str
+    cluster: str | None = None
     log: str
     last_word: str
     """What the job last said of itself. Slurm knows better while it remembers the job."""

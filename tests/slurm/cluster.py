@@ -36,8 +36,8 @@ SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 GresTypes=gpu
-NodeName=n1 NodeAddr=10.77.0.11 CPUs=4 RealMemory=8000 Gres=gpu:2
-NodeName=n2 NodeAddr=10.77.0.12 CPUs=4 RealMemory=8000 Gres=gpu:2
+NodeName=n1 NodeAddr=10.77.0.11 CPUs=8 RealMemory=16000 Gres=gpu:2
+NodeName=n2 NodeAddr=10.77.0.12 CPUs=8 RealMemory=16000 Gres=gpu:2
 PartitionName=p Nodes=ALL Default=YES DefMemPerCPU=2000
 """
 
@@ -130,6 +130,8 @@ def running_slurm():
             wait_for(lambda: (folder / "n2.pid").exists(), seconds=30)
             slurm = Slurm(folder, psutil.Process(holder.pid).children()[0])
             wait_for(lambda: slurm.run("sinfo", "--noheader", "--format=%D %t") == "2 idle")
+            if other := os.environ.get("HPCGNN_TEST_SLURM"):
+                slurm.run("cmp", "/usr/sbin/slurmd", f"{other}/usr/sbin/slurmd")
             yield slurm
         finally:
             holder.kill()

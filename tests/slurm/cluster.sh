@@ -12,6 +12,11 @@ if (($# == 2)); then
   exit
 fi
 
+if [[ ${HPCGNN_TEST_SLURM-} ]]; then
+  mount -t overlay overlay -o "lowerdir=$HPCGNN_TEST_SLURM/usr:/usr" /usr
+  plugins=$(echo /usr/lib/*/slurm-wlm)
+  mount --bind "$HPCGNN_TEST_SLURM$plugins" "$plugins"
+fi
 hostname login
 mount --bind hosts /etc/hosts
 mount -t tmpfs tmpfs /run

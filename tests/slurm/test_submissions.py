@@ -42,7 +42,7 @@ def sbatch(monkeypatch):
 
     def submit(command):
         names.append(command[-1].removeprefix("--submission="))
-        return "7"
+        return "7", None
 
     monkeypatch.setattr("hpcgnn.cluster.slurm.submit", submit)
     monkeypatch.setattr(sys, "path", sys.path[:])
