@@ -21,7 +21,7 @@ pytestmark = [pytest.mark.slow, needs_slurm]
 GRID = HEAD + PLAIN.replace("[0, 1, 2, 3]", str(list(range(12)))) + SEARCH
 RUNS_AND_TRIALS = 12 + 9
 # No node has the memory for both.
-ARRAY = ["--array=0-1", "--nodes=1", "--cpus-per-task=1", "--mem=5000", "--output=task-%N.log"]
+ARRAY = ["--array=0-1", "--nodes=1", "--cpus-per-task=1", "--mem=9000", "--output=task-%N.log"]
 
 
 def logs():
