@@ -19,9 +19,9 @@ import pytest
 
 from hpcgnn import api
 from hpcgnn.api.training import run_launch
+from hpcgnn.claims import Claims
 from hpcgnn.cluster.events import ignore
 from hpcgnn.cluster.sharing import SharedWork
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.layout import Store
 
 TINY = "generated:nodes=200:features=60:classes=3:density=0.1"
@@ -108,7 +108,7 @@ def launch_here(grid_text, on_event=ignore, **options):
 def own_store():
     """What a schedule needs of a store that no other launch works on."""
     store = Store.at(tempfile.mkdtemp(dir="."))
-    return SharedWork(store, Claims(store))
+    return SharedWork(store, Claims(store.root))
 
 
 def stored_runs(folder="results"):

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from hpcgnn import __version__
+from hpcgnn.claims import Claims
 from hpcgnn.cluster.events import Notice, OnEvent
 from hpcgnn.cluster.gpu_check import admit, check_gpus, check_own_gpu
 from hpcgnn.cluster.machine import Machine
@@ -23,7 +24,6 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.run_environment import RunEnvironment
 
@@ -93,7 +93,7 @@ class Executor:
         self, machines: list[Machine], on_event: OnEvent, claims: Claims | None = None
     ) -> Schedule:
         store, studies = self.env.store, []
-        claims = claims or Claims(store)
+        claims = claims or Claims(store.root)
         if self.studies:
             from hpcgnn.search.study import Study
 

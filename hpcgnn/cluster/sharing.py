@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+from hpcgnn.claims import Claims
 from hpcgnn.cluster.events import Notice, OnEvent
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.artifacts import stored_outcome
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.failures import Failure, failure_files
 from hpcgnn.store.layout import Store
 

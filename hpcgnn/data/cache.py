@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from platformdirs import user_data_path
 
+from hpcgnn.claims import Claims
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.download import OnProgress, download
 from hpcgnn.data.generate import GENERATED, Recipe, generate, is_generated
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _LONGEST_NAME = 100
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class DamagedDataset(HpcgnnError):
@@ -88,13 +91,17 @@ class DataCache:
     def fetch(self, dataset: Dataset, on_progress: OnProgress | None = None) -> None:
         """Make sure that `load` will work, downloading a missing or damaged built-in.
 
-        Processes that do so at the same time each write the same file, atomically.
+        Of several processes that start at once, one downloads and the others wait for it.
         """
         if dataset.origin != "built-in":
             self.load(dataset)
         elif not self._is_whole(dataset):
-            source = CATALOGUE[dataset.name]
-            self._write(dataset, READERS[source.format](download(source, on_progress)))
+            with closing(Claims(self.root)) as claims:
+                while not claims.take(dataset.name):
+                    time.sleep(_SECONDS_BETWEEN_LOOKS)
+                if not self._is_whole(dataset):
+                    source = CATALOGUE[dataset.name]
+                    self._write(dataset, READERS[source.format](download(source, on_progress)))
 
     def load(self, dataset: Dataset) -> Graph:
         with self._arrays(dataset) as arrays:

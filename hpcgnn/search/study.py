@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from hpcgnn.claims import Claims
 from hpcgnn.data.cache import DataCache
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
@@ -17,7 +18,6 @@ from hpcgnn.search.ensemble import ensemble_id, store_ensemble
 from hpcgnn.search.pruning import Thresholds, prune_epoch, prune_thresholds
 from hpcgnn.search.sampler import first_trials, next_trial
 from hpcgnn.search.stored import best_trial
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.layout import Store
 from hpcgnn.store.models import StoredModel, discard_unneeded

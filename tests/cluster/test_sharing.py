@@ -9,10 +9,10 @@ from polars.testing import assert_frame_equal
 
 from hpcgnn import api
 from hpcgnn.api.training import prepare
+from hpcgnn.claims import Claims
 from hpcgnn.cluster.events import Notice, ignore
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.execute import execute
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.layout import Store
 from hpcgnn.store.studies import read_studies
 from tests.search.test_search import history
@@ -52,7 +52,7 @@ class Job:
         Path("grid.toml").write_text(grid)
         executor = prepare(api.plan("grid.toml"), ignore)
         self.env, self.events, self.running, self.trained = executor.env, [], [], []
-        machines, claims = [Machine(cpus=cpus, memory=1 << 40)], Claims(self.env.store, clock)
+        machines, claims = [Machine(cpus=cpus, memory=1 << 40)], Claims(self.env.store.root, clock)
         self.schedule = executor.schedule(machines, self.events.append, claims)
 
     def take(self):
@@ -134,7 +134,7 @@ def test_a_job_waits_for_a_dead_one_says_so_and_takes_over(one_job, finished):
 
 def test_an_outcome_waits_while_another_job_has_the_study():
     clock = Clock()
-    job, other = Job(HEAD + SEARCH, clock), Claims(Store.at("results"), clock)
+    job, other = Job(HEAD + SEARCH, clock), Claims(Store.at("results").root, clock)
     job.take()
     (study_id,), run_id = read_studies(job.env.store), job.running[0].request.spec.run_id
     assert other.take(study_id)

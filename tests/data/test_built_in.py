@@ -98,7 +98,7 @@ def test_four_cold_starts_download_once(mirror, data):
         finish(process)
     assert len(mirror) == len(CATALOGUE["cora"].files)
     assert data.load(data.find("cora")).size.edges == 10556
-    assert len([path for path in data.root.rglob("*.*") if path.suffix != ".lock"]) == 1
+    assert len([path for path in data.root.rglob("*") if path.is_file()]) == 1
 
 
 def test_a_damaged_cache_is_fetched_again(mirror, data):

@@ -98,6 +98,7 @@ def test_results_of_earlier_data_under_the_same_name_are_not_used():
         api.predict("shop")
 
 
+@pytest.mark.slow
 def test_test_labels_count_only_in_a_refit(data):
     test, outcomes = random_split(data.load(import_shop()), 0).test, []
     scrambled = TRUTH.copy()

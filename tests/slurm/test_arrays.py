@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from hpcgnn import api
-from hpcgnn.store.claims import Claims
+from hpcgnn.claims import Claims
 from tests.cluster.test_sharing import HEAD, PLAIN, SEARCH, assert_same_results
 from tests.no_locks import DVS_REFUSAL, without_locks
 from tests.slurm.cluster import PROGRAM, needs_slurm
@@ -38,7 +38,7 @@ def test_two_jobs_share_a_grid_and_a_search(slurm, monkeypatch, code, kills):
 
     # The test holds all the work until both jobs are up, so that both get some.
     planned = api.plan("grid.toml")
-    with closing(Claims(planned.store)) as gate:
+    with closing(Claims(planned.store.root)) as gate:
         assert all(map(gate.take, [*planned.sweep.runs, *planned.sweep.plan.study_ids]))
         array = slurm.sbatch("--grid", "grid.toml", size=ARRAY, env={"HPCGNN": str(program)})
         wait_for(lambda: sum("Waiting for process" in log for log in logs()) == 2, seconds=200)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 import pytest
 
+from hpcgnn.claims import Claims
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.store.claims import Claims
 from hpcgnn.store.layout import Store
 from tests.support import Clock, wait_for
 
 
 def claims(clock=None):
-    return Claims(Store.at("results"), clock or Clock())
+    return Claims(Store.at("results").root, clock or Clock())
 
 
 def left_over():

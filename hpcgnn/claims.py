@@ -20,19 +20,18 @@ from typing import Any
 import psutil
 
 from hpcgnn.environment import seconds_to_expire
-from hpcgnn.store.layout import Store
 
 _BEATS_TO_EXPIRY = 12
 _HEARTBEAT = ".launch"
 
 
 class Claims:
-    """One launch's claims, and what it has seen of the others'."""
+    """One launch's claims in a store or a dataset cache, and what it has seen of the others'."""
 
-    def __init__(self, store: Store, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, root: Path, clock: Callable[[], float] = time.monotonic) -> None:
         self.seconds_to_expire = seconds_to_expire()
         self.clock = clock
-        self._folder, self._name = store.root / "claims", uuid.uuid4().hex
+        self._folder, self._name = root / "claims", uuid.uuid4().hex
         self._held: set[str] = set()
         self._last_changes: dict[str, tuple[str | None, float]] = {}
         self._heart: threading.Thread | None = None
