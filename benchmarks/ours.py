@@ -11,7 +11,8 @@ from hpcgnn.train.trainer import Trainer
 def our_trainer(
     graph: Graph, model: str, settings: Settings, group: ProcessGroup | None = None
 ) -> Trainer:
-    return make_trainer(make_task(graph, settings, 0), model, settings, group or ProcessGroup())
+    task = make_task(graph, settings, 0)
+    return make_trainer(task, model, settings, group or ProcessGroup())[0]
 
 
 def epoch_of(trainer: Trainer) -> dict[str, float]:

@@ -29,8 +29,9 @@ class GNN:
     def fit(self, task: Task, control: Control | None = None) -> "FittedGNN | Pruned | Suspended":
         control, settings, (_, val, test) = control or Control(), self.settings, task.split
         with tuned_process(settings.threads):
-            scaler = Scaler.fit(task.features(), settings.feature_scaling)
-            trainer = make_trainer(task, self.model, settings, control.group, control.plotted)
+            trainer, scaler = make_trainer(
+                task, self.model, settings, control.group, control.plotted
+            )
             if stopped := train(trainer, settings, control):
                 return stopped
             trainer.release()

@@ -13,7 +13,7 @@ from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.registry import lookup
 from hpcgnn.task.evaluation import evaluate
-from hpcgnn.task.scaling import scale_features
+from hpcgnn.task.scaling import Scaler
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task
 from hpcgnn.train.build import build_model
@@ -139,14 +139,17 @@ def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Sus
 
 def make_trainer(
     task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
-) -> Trainer:
-    features = scale_features(task.features(), settings.feature_scaling)
+) -> tuple[Trainer, Scaler]:
+    """The scaler is the one that its features went through."""
+    features = task.features()
+    scaler = Scaler.fit(features, settings.feature_scaling)
+    features = scaler.apply(features)
     adjacency, loss = task.graph.adjacency, LOSSES[lookup(model).loss]
     network = make_network(
         model, settings, adjacency, features, classes=task.classes, group=group, seed=task.seed
     )
     weights = task.class_weights(settings.class_weights)
-    return Trainer(network, task, settings, loss, class_weights=weights, plotted=plotted)
+    return Trainer(network, task, settings, loss, class_weights=weights, plotted=plotted), scaler
 
 
 def make_network(

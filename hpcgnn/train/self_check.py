@@ -72,7 +72,7 @@ def _observe(
 ) -> _Observed:
     settings = replace(_SETTINGS, precision=precision)  # type: ignore[arg-type]
     with forcing(parts):
-        trainer = make_trainer(task, model, settings, ProcessGroup(device))
+        trainer, _ = make_trainer(task, model, settings, ProcessGroup(device))
         first = trainer.network.weights()
         trainer.run(1)
         state, best = trainer.checkpoint(), trainer.best_weights()
