@@ -14,7 +14,9 @@ from hpcgnn.data.graph import Graph
 from hpcgnn.registry import ENCODERS, WIDTH_CLASSES, paper_settings
 from hpcgnn.train.settings import Settings
 
-REAL = ("cora", "citeseer", "pubmed", "amazon-photo", "amazon-computers", "coauthor-cs")
+_COMMON = ("cora", "citeseer", "pubmed", "amazon-photo", "amazon-computers")
+REAL = (*_COMMON, "coauthor-cs")
+FIRST_PAPER = (*_COMMON, "corafull", "wikics")
 
 _SHAPES: dict[str, dict[str, Any]] = {
     **{f"class {name}": widths for name, widths in WIDTH_CLASSES.items()},

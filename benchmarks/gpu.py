@@ -14,13 +14,12 @@ from statistics import geometric_mean
 
 import torch
 
-from benchmarks.cases import Case
+from benchmarks.cases import FIRST_PAPER, Case
 from benchmarks.markdown import header, row
 from benchmarks.ours import our_trainer
 from benchmarks.stock import StockTrainer
 from benchmarks.timing import in_new_process, new_processes
 from benchmarks.tuned import TunedTrainer, variants
-from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.info import Dataset
 from hpcgnn.kernels.fast_path import PLAIN, FastPath, forcing
@@ -78,7 +77,7 @@ def first_paper() -> None:
     """Its 42 runs of 2,000 epochs, one after another, from the graph in memory to the scores."""
     header("Graph", *(f"{model}, s" for model in ENCODERS))
     total = 0.0
-    for name in (name for name in CATALOGUE if name != "coauthor-cs"):
+    for name in FIRST_PAPER:
         case = Case(name, "").without_downloads()
         graph, seconds = case.graph(), []
         for model in ENCODERS:

@@ -56,6 +56,8 @@ def upstream_files(real_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("upstream")
     with tarfile.open(real_data / "upstream.tar.xz") as archive:
         archive.extractall(folder, filter="data")
+    for file in (real_data / "heterophilous").iterdir():
+        (folder / file.name).write_bytes(file.read_bytes())
     return folder
 
 

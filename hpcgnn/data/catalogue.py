@@ -2,7 +2,7 @@
 
 import hashlib
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 
 from hpcgnn.data.info import Dataset, GraphSize
@@ -19,6 +19,8 @@ class Source:
     files: dict[str, str]
     """The git blob id of each file, by file name."""
     size: GraphSize
+    protocol: dict[str, str] = field(default_factory=dict)
+    """The settings under which its authors publish scores, where they are not the papers'."""
 
     @property
     def dataset(self) -> Dataset:

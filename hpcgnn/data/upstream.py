@@ -67,10 +67,24 @@ def read_wikics(files: dict[str, bytes]) -> Graph:
     )
 
 
+def read_heterophilous(files: dict[str, bytes]) -> Graph:
+    (content,) = files.values()
+    with np.load(io.BytesIO(content)) as arrays:
+        return Graph.build(
+            edge_index=arrays["edges"].T,
+            features=arrays["node_features"],
+            labels=arrays["node_labels"],
+            given_splits=split_codes(
+                *(arrays[f"{part}_masks"] for part in ("train", "val", "test"))
+            ),
+        )
+
+
 READERS: dict[str, Callable[[dict[str, bytes]], Graph]] = {
     "planetoid": read_planetoid,
     "npz": read_benchmark_npz,
     "wikics": read_wikics,
+    "heterophilous": read_heterophilous,
 }
 
 

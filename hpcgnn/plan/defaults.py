@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, VAL
 from hpcgnn.data.info import Dataset
 from hpcgnn.task.splits import rare_classes
@@ -26,7 +27,7 @@ class Default(NamedTuple):
 
 
 class DataDefaults:
-    """Built-in datasets are benchmarks, so they keep the papers' protocol and are never read."""
+    """Built-in datasets are benchmarks: they keep their published protocol and are never read."""
 
     def __init__(self, dataset: Dataset, read_labels: ReadLabels) -> None:
         self._dataset, self._read_labels = dataset, read_labels
@@ -35,7 +36,9 @@ class DataDefaults:
     def settle(self, settings: Mapping[str, Any], seed: int = 0) -> dict[str, Default]:
         """What the data suggests for a run with these settings, whether or not they leave room."""
         if self._dataset.origin == "built-in":
-            return {}
+            protocol = CATALOGUE[self._dataset.name].protocol
+            reason = "its authors publish scores that way"
+            return {name: Default(value, reason) for name, value in protocol.items()}
         splits = self._dataset.size.given_splits
         is_usable = splits > 0 and self._has_all_parts
         kind = settings.get("split", "given" if is_usable else "stratified")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from torch_geometric.datasets import WikiCS
+from torch_geometric.datasets import HeterophilousGraphDataset, WikiCS
 from torch_geometric.io import read_npz, read_planetoid_data
 
 from benchmarks.stock import edge_index_of
@@ -18,6 +18,8 @@ from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.graph import TEST, TRAIN, VAL, as_dense
 from hpcgnn.data.upstream import read_benchmark_npz, read_wikics
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.expand import Overrides, expand
+from hpcgnn.plan.grid import load_grid
 from tests.support import finish, hpcgnn, serving, start
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -36,7 +38,7 @@ def assert_equals_pyg(graph, expected):
 
 def test_the_catalogue_holds_the_pinned_sources(real_data):
     rows = csv.reader((real_data / "sources.tsv").read_text().splitlines()[1:], delimiter="\t")
-    assert {tuple(row) for row in rows if row[0] in CATALOGUE} == {
+    assert {tuple(row) for row in rows} == {
         (name, f"{source.address}/{file}", blob)
         for name, source in CATALOGUE.items()
         for file, blob in source.files.items()
@@ -54,6 +56,32 @@ def test_real_graphs_equal_pyg_s(name, mirror, upstream_files, data):
         assert_equals_pyg(graph, read_planetoid_data(str(upstream_files), name))
     else:
         assert_equals_pyg(graph, read_npz(upstream_files / next(iter(source.files))))
+
+
+@pytest.mark.parametrize("name", ["minesweeper", "tolokers", "squirrel-filtered"])
+def test_heterophilous_graphs_equal_pyg_s(name, mirror, upstream_files, data, tmp_path):
+    (dataset,) = api.fetch_datasets([name])
+    graph, (file,) = data.load(dataset), CATALOGUE[name].files
+    assert graph.size == dataset.size
+    # PyG reads the filtered graphs' format, but does not know their names.
+    (tmp_path / "questions/raw").mkdir(parents=True)
+    shutil.copy(upstream_files / file, tmp_path / "questions/raw/questions.npz")
+    assert_equals_pyg(graph, HeterophilousGraphDataset(str(tmp_path), "questions")[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "split", "objective"),
+    [
+        ("minesweeper", {}, "given", "roc_auc"),
+        ("minesweeper", {"split": "random"}, "random", "roc_auc"),
+        ("roman-empire", {}, "given", "accuracy"),
+        ("coauthor-physics", {}, "random", "accuracy"),
+    ],
+)
+def test_a_benchmark_gets_its_authors_protocol(name, asked, split, objective, data):
+    sweep = expand(load_grid("demo"), Overrides(datasets=[name], settings=asked), data)
+    found = {(run.settings.split, run.settings.objective) for run in sweep.runs.values()}
+    assert found == {(split, objective)}
 
 
 def test_an_imported_pubmed_keeps_its_values_and_takes_the_name(real_data, data):
