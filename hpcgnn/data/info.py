@@ -16,6 +16,13 @@ class GraphSize:
     """Feature values that are not zero."""
     classes: int
     given_splits: int = 0
+    edge_types: int = 0
+    is_weighted: bool = False
+    is_directed: bool = False
+
+
+PLAIN_EDGES = (("edge_types", 0), ("is_weighted", False), ("is_directed", False))
+"""The fields of `GraphSize` that a stored plan leaves out, so that older plans keep their names."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from hpcgnn.data.graph import adjacency_matrix
+from hpcgnn.data.edges import adjacency_matrix
 
 _COORDINATES = 64
 _HOPS = 8

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from hpcgnn.data.info import Dataset
+from hpcgnn.data.info import PLAIN_EDGES, Dataset
 
 Role = Literal["main", "ablation", "noise"]
 
@@ -67,9 +67,8 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         """Empty `defaults` are left out, so that a plan from before they existed keeps its name."""
-        return asdict(
-            self, dict_factory=lambda items: dict(i for i in items if i != ("defaults", {}))
-        )
+        empty = (("defaults", {}), *PLAIN_EDGES)
+        return asdict(self, dict_factory=lambda items: dict(i for i in items if i not in empty))
 
     @property
     def run_ids(self) -> set[str]:
