@@ -71,6 +71,7 @@ SCHEMA = pa.schema(
         **{f"val_{name}_curve": _CURVE for name in METRICS},
         "test_accuracy_curve": _CURVE,
         "predictions": pa.list_(pa.int16()),
+        "test_diagnostics": pa.string(),
         "format_version": pa.int64(),
         "dataset_fingerprint": pa.string(),
         "dataset_origin": pa.string(),
@@ -102,7 +103,7 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
         "seed": spec.seed,
         **settings,
         "settings_json": json.dumps(settings),
-        **_score_columns(result),
+        **_score_columns(result, spec.dataset.origin),
         "last_test_accuracy": result.last_test_accuracy,
         "best_epoch": result.best_epoch,
         "epochs_run": result.epochs_run,
@@ -139,7 +140,7 @@ def write_ensemble(
         "dataset": members[0]["dataset"],
         "model": ENSEMBLE,
         "settings_json": json.dumps({"members": [member["run_id"] for member in members]}),
-        **_score_columns(evaluation),
+        **_score_columns(evaluation, members[0]["dataset_origin"]),
         "epochs_run": 0,
         "train_loss": [],
         **{
@@ -172,7 +173,8 @@ def add_columns(store: Store, values: Mapping[str, Any]) -> None:
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def _score_columns(evaluation: Evaluation) -> dict[str, Any]:
+def _score_columns(evaluation: Evaluation, origin: str) -> dict[str, Any]:
+    diagnose = evaluation.diagnose
     parts = {"train": evaluation.train, "val": evaluation.val, "test": evaluation.test}
     return {
         **{f"{part}_{name}": parts[part][name] for part in parts for name in parts[part]},
@@ -181,6 +183,7 @@ def _score_columns(evaluation: Evaluation) -> dict[str, Any]:
         "val_baseline": evaluation.val_baseline,
         "test_baseline": evaluation.test_baseline,
         "predictions": evaluation.predictions.astype(np.int16),
+        "test_diagnostics": json.dumps(diagnose(origin == "imported")) if diagnose else None,
     }
 
 

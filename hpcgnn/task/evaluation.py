@@ -1,10 +1,14 @@
 """From probabilities to predictions and scores. Every run and ensemble is scored here."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hpcgnn.task.calibration import Calibration
+from hpcgnn.task.diagnostics import diagnose
 from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.task import Labelled, Task
 
@@ -28,6 +32,8 @@ class Evaluation:
     """The objective's score for always guessing the commonest training class."""
     test_baseline: float
     predictions: np.ndarray
+    diagnose: Callable[[bool], dict[str, Any]] | None = None
+    """Gives the counts of `task.diagnostics`, and if asked its curves, which take longer."""
 
 
 def evaluate(
@@ -54,4 +60,5 @@ def evaluate(
         val_baseline=baseline(task.val),
         test_baseline=baseline(test),
         predictions=predictions,
+        diagnose=partial(diagnose, task, test, probabilities, predictions, calibration),
     )
