@@ -21,7 +21,10 @@ WIDTH_CLASSES: dict[str, dict[str, Any]] = {
 }
 """The three sizes in which the first paper trains its encoders."""
 
-NETWORK = frozenset({"lr", "weight_decay", "input_dropout", "feature_scaling", "precision"})
+OPTIMISATION = frozenset(
+    {"lr", "weight_decay", "loss", "loss_args", "weight_average", "consistency"}
+)
+NETWORK = OPTIMISATION | {"input_dropout", "feature_scaling", "precision"}
 HEAD = frozenset({"head", "head_hidden", "head_dropout"})
 STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip"}
 ENCODER = STACK | HEAD
@@ -102,7 +105,8 @@ class Model:
         return self.settings >= ENCODER
 
     def make_learner(self, settings: "Settings") -> "Learner":
-        return resolve_name(self.learner)(self.name, settings)
+        learner = self.learner if settings.method == "plain" else "hpcgnn.learners.stages:Staged"
+        return resolve_name(learner)(self.name, settings)
 
     def head(self, settings: "Settings") -> str:
         return settings.head if "head" in self.settings else "none"
@@ -254,6 +258,8 @@ def check_model(name: str, settings: "Settings | None" = None) -> None:
     model = lookup(name)
     if settings and (refusal := model.refusal(settings)):
         raise HpcgnnError(refusal)
+    if settings and settings.needs_network and not model.is_network:
+        raise HpcgnnError(f"method={settings.method} needs a neural network, and {name} is none.")
 
 
 def paper_settings(name: str, dataset: str) -> dict[str, Any]:
@@ -270,6 +276,5 @@ def settings_in_use(name: str, settings: "Settings") -> dict[str, Any]:
     unused = _OF_SOME_MODELS - lookup(name).settings
     if settings.head != "mlp":
         unused |= {"head_hidden", "head_dropout"}
-    if settings.label_noise == 0:
-        unused |= {"label_noise_kind", "label_noise_on_val"}
+    unused |= settings.unused_by_task
     return {key: value for key, value in vars(settings).items() if key not in unused}

@@ -19,6 +19,7 @@ from hpcgnn.train.result import History, Pruned, Suspended
 
 if TYPE_CHECKING:
     from hpcgnn.train.loop import Control
+    from hpcgnn.train.settings import Settings
 
 type State = dict[str, Any]
 """Arrays, fitted models and JSON's values, in lists and dicts."""
@@ -30,6 +31,25 @@ _INDEX = "model.json"
 class Learner(Protocol):
     def fit(self, task: Task, control: "Control | None" = None) -> "Trained | Pruned | Suspended":
         """Only a `control` can prune or suspend it."""
+
+
+class WrappedLearner(Protocol):
+    """A run's learner as its method sees it."""
+
+    model: str
+    settings: "Settings"
+
+    def fit(self, task: Task, **changes: Any) -> "Trained":
+        """A model trained from scratch, with `changes` to the run's settings."""
+
+
+class Method(Protocol):
+    def fit(self, learner: WrappedLearner, task: Task) -> "Trained":
+        """One of the models that `learner.fit` gave.
+
+        It runs on every worker, and again when a run resumes, so it must make the same calls each
+        time: whatever it draws at random comes from `task.seed`.
+        """
 
 
 class Fitted(ABC):

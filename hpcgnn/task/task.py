@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -58,6 +58,25 @@ class Task:
     def class_shares(self) -> np.ndarray:
         """Of the training labels."""
         return np.bincount(self.train.labels, minlength=self.classes) / len(self.train.labels)
+
+    def with_training(self, nodes: np.ndarray, labels: np.ndarray) -> Self:
+        """The task that trains on these labels, which a method may have corrected or made up.
+
+        Validation nodes are never trained on, so any among `nodes` are left out.
+        """
+        nodes, labels = np.asarray(nodes), np.asarray(labels)
+        if nodes.dtype == bool:
+            nodes = np.flatnonzero(nodes)
+        if nodes.shape != labels.shape or not np.isin(labels, range(self.classes)).all():
+            raise HpcgnnError(f"Each training node needs one label from 0 to {self.classes - 1}.")
+        known = np.full_like(self.graph.labels, UNLABELLED)
+        known[nodes], known[self.split.val] = labels, self.val.labels
+        train = np.setdiff1d(nodes, self.split.val)
+        if not len(train):
+            raise HpcgnnError("A method left no node to train on.")
+        return replace(
+            self, graph=replace(self.graph, labels=known), split=self.split._replace(train=train)
+        )
 
     def class_weights(self, kind: str) -> np.ndarray | None:
         """Balanced weights give each class the same total in the loss, and average 1 a node."""

@@ -18,7 +18,7 @@ from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task
 from hpcgnn.train.build import build_model
 from hpcgnn.train.hardware import default_device
-from hpcgnn.train.losses import LOSSES
+from hpcgnn.train.losses import make_loss
 from hpcgnn.train.network import Arrays, Network
 from hpcgnn.train.result import Artifact, Pruned, Result, Suspended, rises
 from hpcgnn.train.sample import sample_embeddings, sampled_nodes
@@ -26,7 +26,15 @@ from hpcgnn.train.settings import Settings
 from hpcgnn.train.trainer import Trainer
 
 
-class Epochs(Protocol):
+class Progress(Protocol):
+    """What it takes to save a run that is under way."""
+
+    @property
+    def epoch(self) -> int: ...
+    def checkpoint(self) -> Arrays: ...
+
+
+class Epochs(Progress, Protocol):
     """What the loop needs of a model in training. `Trainer` explains each part."""
 
     stride: int
@@ -34,13 +42,10 @@ class Epochs(Protocol):
     seconds: float
 
     @property
-    def epoch(self) -> int: ...
-    @property
     def scores(self) -> list[float]: ...
     @property
     def best_score(self) -> float: ...
     def run(self, epochs: int) -> None: ...
-    def checkpoint(self) -> Arrays: ...
     def restore(self, checkpoint: Mapping[str, np.ndarray]) -> None: ...
 
 
@@ -52,7 +57,7 @@ class Control:
     checkpoint: Mapping[str, np.ndarray] | None = None
     prune_thresholds: Mapping[int, float] = field(default_factory=dict)
     """Epochs, and the best validation score that the run must have by each in order to go on."""
-    should_suspend: Callable[[Epochs], bool] = lambda _: False
+    should_suspend: Callable[[Progress], bool] = lambda _: False
     plotted: Labelled | None = None
     """Nodes that get curves of their own, which decide nothing."""
     embedded: np.ndarray | None = None
@@ -71,7 +76,7 @@ def fit(
     keep: Collection[Artifact] = (),
     checkpoint: Mapping[str, np.ndarray] | None = None,
     prune_thresholds: Mapping[int, float] | None = None,
-    should_suspend: Callable[[Epochs], bool] = lambda _: False,
+    should_suspend: Callable[[Progress], bool] = lambda _: False,
 ) -> Result | Pruned | Suspended:
     """Train one model on one graph, on the GPU if there is one, and score it."""
     record, task = lookup(model), make_task(graph, settings, seed, rerun)
@@ -116,10 +121,8 @@ def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Sus
     could end, so the outcome is the same as if each were looked at.
     """
     group, checkpoint, thresholds = control.group, control.checkpoint, control.prune_thresholds
-    # On a network disk, one worker may find a later checkpoint than another does, or none.
     saved_epochs = len(checkpoint["curve/train_loss"]) if checkpoint else 0
-    are_in_step = group.total(group.total(saved_epochs) != saved_epochs * group.size) == 0
-    if checkpoint and are_in_step:
+    if are_in_step(group, saved_epochs) and checkpoint:
         trainer.restore(checkpoint)
 
     def last_epoch() -> int:
@@ -137,6 +140,11 @@ def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Sus
     return None
 
 
+def are_in_step(group: ProcessGroup, saved: int) -> bool:
+    """On a network disk, one worker may find a later checkpoint than another does, or none."""
+    return group.total(group.total(saved) != saved * group.size) == 0
+
+
 def make_trainer(
     task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
 ) -> tuple[Trainer, Scaler]:
@@ -144,7 +152,7 @@ def make_trainer(
     features = task.features()
     scaler = Scaler.fit(features, settings.feature_scaling)
     features = scaler.apply(features)
-    adjacency, loss = task.graph.adjacency, LOSSES[lookup(model).loss]
+    adjacency, loss = task.graph.adjacency, make_loss(lookup(model).loss, settings, group.device)
     network = make_network(
         model, settings, adjacency, features, classes=task.classes, group=group, seed=task.seed
     )

@@ -1,20 +1,26 @@
 """Losses, each with the way in which it turns logits into probabilities."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.cross_entropy import cross_entropy
 from hpcgnn.kernels.padding import resized
+from hpcgnn.train.components import lookup_component
+from hpcgnn.train.settings import Settings
 
 
 class Loss(NamedTuple):
     assess: Callable[[Tensor, Tensor, Tensor, int, bool], tuple[Tensor, Tensor | None]]
     """It takes and gives what `cross_entropy` does."""
     log_scores: Callable[[Tensor], Tensor]
+    can_replay: bool = True
+    """A user's code may read from the device, or change from one call to the next."""
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """In float64, where confident nodes do not tie at 1."""
@@ -41,3 +47,40 @@ LOSSES = {
     "softmax": Loss(cross_entropy, lambda logits: logits),
     "sigmoid": Loss(_sigmoid_cross_entropy, logsigmoid),
 }
+"""The cross-entropy of each way in which a model's logits are read."""
+
+
+def make_loss(output: str, settings: Settings, device: torch.device) -> Loss:
+    """The run's loss, for a model whose record names `output` among `LOSSES`."""
+    own, record = LOSSES[output], lookup_component("loss", settings.loss)
+    if record.target is None:
+        return own
+    criterion = record.make(settings.loss_args)
+    if isinstance(criterion, nn.Module):
+        criterion.to(device)
+    assess = partial(_by_autograd, criterion, own.log_scores)
+    return Loss(assess, own.log_scores, can_replay=not record.is_plug_in)
+
+
+def _by_autograd(
+    criterion: Callable[[Tensor, Tensor], Tensor],
+    log_scores: Callable[[Tensor], Tensor],
+    padded: Tensor,
+    labels: Tensor,
+    shares: Tensor,
+    classes: int,
+    with_gradient: bool,
+) -> tuple[Tensor, Tensor | None]:
+    """A criterion may also give the mean over the nodes, as torch's own do by default."""
+    with torch.set_grad_enabled(with_gradient):
+        padded = padded.detach().requires_grad_(with_gradient)
+        logits = padded[:, :classes].float()
+        losses = criterion(log_scores(logits), labels)
+        if not isinstance(losses, Tensor) or losses.shape not in ((), labels.shape):
+            given = list(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
+            raise HpcgnnError(f"A loss must give a tensor with a number a node, not {given}.")
+        losses = losses * shares
+    terms = torch.stack([losses.detach().float(), logits.argmax(dim=1) == labels]).double()
+    if not with_gradient:
+        return terms, None
+    return terms, torch.autograd.grad(losses, padded, torch.ones_like(losses))[0]

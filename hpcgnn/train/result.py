@@ -1,5 +1,6 @@
 """How a run ends."""
 
+import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -26,7 +27,7 @@ def rises(curve: list[float]) -> Steps:
     """The steps of a curve's running maximum."""
     steps: Steps = []
     for epoch, score in enumerate(curve, start=1):
-        if not steps or score > steps[-1][1]:
+        if score > (steps[-1][1] if steps else -math.inf):
             steps.append((epoch, score))
     return steps
 

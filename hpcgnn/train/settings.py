@@ -1,13 +1,23 @@
 """What can be set about a run. This module is light: planning uses it without torch."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args, get_origin
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.task.metrics import METRICS
+from hpcgnn.train.components import COMPONENTS, lookup_component
+from hpcgnn.train.ranges import (
+    ABOVE_ZERO,
+    AT_LEAST_ONE,
+    BELOW_ONE,
+    NOT_NEGATIVE,
+    UP_TO_ONE,
+    Range,
+    checked_number,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +74,12 @@ class Settings:
     weight_decay: float = 0.0
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` gives each class the same total weight in the loss."""
+    loss: str = "cross_entropy"
+    """A name in `COMPONENTS`, or `module:Name`."""
+    loss_args: str = "{}"
+    method: str = "plain"
+    """What wraps the learner, and may fit it several times. It is named as a loss is."""
+    method_args: str = "{}"
 
     split: Literal["random", "stratified", "given"] = "random"
     feature_noise: float = 0.0
@@ -84,6 +100,20 @@ class Settings:
     def __post_init__(self) -> None:
         for name in SETTING_TYPES:
             object.__setattr__(self, name, checked_setting(name, getattr(self, name)))
+        for name in COMPONENTS:
+            record, key = lookup_component(name, getattr(self, name)), f"{name}_args"
+            if (given := getattr(self, key)) != "{}" or record.required:
+                arguments = record.checked(name, json.loads(given))
+                object.__setattr__(self, key, _canonical_arguments(key, arguments))
+
+    @property
+    def needs_network(self) -> bool:
+        return lookup_component("method", self.method).needs_network
+
+    @property
+    def unused_by_task(self) -> set[str]:
+        """Settings of the split and the noise that others leave without effect."""
+        return set() if self.label_noise else {"label_noise_kind", "label_noise_on_val"}
 
 
 SETTING_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
@@ -98,22 +128,17 @@ TASK_SETTINGS = frozenset(
 )
 """These pose the problem. Models compete only where they are equal."""
 
-_Range = tuple[Callable[[float], bool], str]
-_AT_LEAST_ONE: _Range = (lambda value: 1 <= value < 2**31, "from 1 to 2147483647")
-_NOT_NEGATIVE: _Range = (lambda value: value >= 0, "of at least 0")
-_BELOW_ONE: _Range = (lambda value: 0 <= value < 1, "from 0 to below 1")
-_UP_TO_ONE: _Range = (lambda value: 0 < value <= 1, "above 0 and up to 1")
-_RANGES: dict[str, _Range] = {
-    "dropout": _BELOW_ONE,
-    "input_dropout": _BELOW_ONE,
-    "head_dropout": _BELOW_ONE,
-    "lr": (lambda value: value > 0, "above 0"),
+_RANGES: dict[str, Range] = {
+    "dropout": BELOW_ONE,
+    "input_dropout": BELOW_ONE,
+    "head_dropout": BELOW_ONE,
+    "lr": ABOVE_ZERO,
     "hops": (lambda value: 0 <= value <= 16, "from 0 to 16"),
     "leaves": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
-    "shrinkage": _UP_TO_ONE,
-    "feature_fraction": _UP_TO_ONE,
-    "weight_decay": _NOT_NEGATIVE,
-    "feature_noise": _NOT_NEGATIVE,
+    "shrinkage": UP_TO_ONE,
+    "feature_fraction": UP_TO_ONE,
+    "weight_decay": NOT_NEGATIVE,
+    "feature_noise": NOT_NEGATIVE,
     "label_noise": (lambda value: 0 <= value <= 1, "from 0 to 1"),
 }
 
@@ -148,8 +173,10 @@ def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
         if value not in choices:
             raise unknown_name(f"value of {name},", str(value), choices)
         return value
-    if name == "layer_args":
-        return _canonical_arguments(value)
+    if name in COMPONENTS:
+        return lookup_component(name, value).name
+    if name.endswith("_args"):
+        return _canonical_arguments(name, value)
     if kind is bool:
         if not isinstance(value, bool):
             raise HpcgnnError(f"{name} must be true or false, not {value!r}.")
@@ -157,25 +184,20 @@ def checked_setting(name: str, value: Any, *, called: str | None = None) -> Any:
     if get_origin(kind) is tuple:
         if not isinstance(value, list | tuple) or not value:
             raise HpcgnnError(f"{name} must list a width a layer, as in [64, 64], not {value!r}.")
-        return tuple(_number(f"Each width in {name}", width, int, _AT_LEAST_ONE) for width in value)
+        return tuple(
+            checked_number(f"Each width in {name}", width, int, AT_LEAST_ONE) for width in value
+        )
     if type(None) in get_args(kind) and value in (None, "none"):
         return None
-    return _number(
-        called or name, value, float if kind is float else int, _RANGES.get(name, _AT_LEAST_ONE)
+    return checked_number(
+        called or name, value, float if kind is float else int, _RANGES.get(name, AT_LEAST_ONE)
     )
 
 
-def _canonical_arguments(value: Any) -> str:
+def _canonical_arguments(name: str, value: Any) -> str:
+    if isinstance(value, str) and value == "{}":
+        return value
     with suppress(TypeError, ValueError):
         if isinstance(table := json.loads(value) if isinstance(value, str) else value, dict):
             return json.dumps(table, sort_keys=True, separators=(",", ":"))
-    raise HpcgnnError(f"layer_args must be a table, as in {{ heads = 4 }}, not {value!r}.")
-
-
-def _number(name: str, value: Any, kind: type, allowed: _Range) -> Any:
-    is_allowed, wording = allowed
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    if not (is_number and abs(value) < 1e308 and is_allowed(value) and kind(value) == value):
-        noun = "a whole number" if kind is int else "a number"
-        raise HpcgnnError(f"{name} must be {noun} {wording}, not {value!r}.")
-    return kind(abs(value))
+    raise HpcgnnError(f"{name} must be a table, as in {{ name = 4 }}, not {value!r}.")

@@ -105,13 +105,14 @@ class Trainer:
     def run(self, epochs: int) -> None:
         """Train so many more epochs, and then bring the curves up to date."""
         network, started, last = self.network, time.perf_counter(), self.epoch + epochs
+        can_replay = network.can_replay and self.loss.can_replay
         with network.running(), replay.on_capture_stream(network.group.device):
             while self.epoch < last:
                 count = min(last - self.epoch, _WINDOW)
                 # The first epoch builds the constants and compiles the kernels.
-                if network.can_replay and not self._is_warm:
+                if can_replay and not self._is_warm:
                     count, self._is_warm = 1, True
-                elif network.can_replay and not self._replays:
+                elif can_replay and not self._replays:
                     self._capture()
                 self._run_window(count)
         seconds = time.perf_counter() - started

@@ -35,6 +35,8 @@ REPLAY_CASES = [
         {"learn_aggregator": True, "objective": "roc_auc", "norm": "batch", "input_dropout": 0},
     ),
     ("sage", {"objective": "average_precision", "class_weights": "balanced"}),
+    ("gcn", {"loss": "symmetric", "precision": "bf16"}),
+    ("gcn", {"loss": "forward", "loss_args": {"transition": (0.7 * np.eye(3) + 0.1).tolist()}}),
 ]
 each_replay_case = pytest.mark.parametrize(("model", "changes"), REPLAY_CASES, ids=str)
 
