@@ -54,7 +54,10 @@ def divided() -> None:
 
 def _measure(rank: int, workers: int, rendezvous: Path) -> list[float]:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    group = _MeteredGroup(rank=rank, size=workers)
+    from hpcgnn.data.partitioning import assign_owners  # the GPU suites do without METIS
+
+    owners = assign_owners(_CASE.graph().adjacency, workers)
+    group = _MeteredGroup(rank=rank, size=workers, owners=owners)
     with joined(group, rendezvous):
         with tuned_process(1):  # at its end it hands back what was freed, where epochs could hide
             trainer = our_trainer(_CASE.graph(), _CASE.model, _CASE.settings(), group)

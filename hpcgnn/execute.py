@@ -67,10 +67,8 @@ def _group(request: RunRequest, env: RunEnvironment) -> AbstractContextManager[P
     device = torch.device(env.device)
     if env.rendezvous is None:
         return nullcontext(ProcessGroup(device))
-    return joined(
-        ProcessGroup(device, env.rendezvous.rank, request.spec.settings.workers),
-        env.rendezvous.path,
-    )
+    rank, path, owners = env.rendezvous
+    return joined(ProcessGroup(device, rank, request.spec.settings.workers, owners), path)
 
 
 def _train(
@@ -92,7 +90,7 @@ def _train(
         return False
 
     result = fit(
-        (_load_once if group.size == 1 else DataCache.load)(env.data, spec.dataset),
+        (_load_once if group.size == 1 else DataCache.map)(env.data, spec.dataset),
         spec.model,
         spec.settings,
         spec.seed,

@@ -1,6 +1,7 @@
 """A trial with several workers: one Ray actor on each bundle of the trial's placement group.
 
-The trial's own process holds no core. It watches, so that it can end all workers when one fails.
+The trial's own process holds no core. It partitions the graph if nobody has yet, and then watches,
+so that it can end all workers when one fails.
 """
 
 import os
@@ -20,6 +21,7 @@ from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.signals import SECONDS_BETWEEN_REPORTS
 from hpcgnn.cluster.worker import execute_in_worker
 from hpcgnn.environment import seconds_to_start
+from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
 from hpcgnn.store.run_environment import Rendezvous, RunEnvironment
@@ -66,6 +68,10 @@ def execute_distributed(
         ray.util.get_current_placement_group(),
         env.store.scratch / uuid.uuid4().hex,
     )
+    try:
+        owners = env.data.owners(request.spec.dataset, len(placement))
+    except HpcgnnError as error:
+        return Failure.record(env.store, request, "error", str(error))
     env = replace(env, rendezvous=Rendezvous(0, rendezvous))
     workers: list[Any] = [
         ray.remote(_Worker)
@@ -85,7 +91,7 @@ def execute_distributed(
                 gpu for gpu, other in zip(gpus, placement, strict=True) if gpu and other == machine
             ]
             device = f"cuda:{local.index(gpus[rank])}" if local else "cpu"
-            own = replace(env, device=device, rendezvous=Rendezvous(rank, rendezvous))
+            own = replace(env, device=device, rendezvous=Rendezvous(rank, rendezvous, owners))
             answers.append(worker.run.remote(request, own, machine.address, local, fast_path))
         return _outcome(answers, lambda: report(_published_epoch(env)))
     finally:

@@ -15,6 +15,7 @@ import numpy as np
 from platformdirs import user_data_path
 
 from hpcgnn.claims import Claims
+from hpcgnn.data.archive import Archive, write_archive
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.data.download import OnProgress, download
 from hpcgnn.data.generate import GENERATED, Recipe, generate, is_generated
@@ -28,9 +29,11 @@ from hpcgnn.files import atomic_write, user_path
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 aligns its arrays, so that they can be mapped. Those of format 1 are read whole."""
 
 _LONGEST_NAME = 100
+_LARGE_ARRAY_BYTES, _PAGE_BYTES = 64 << 20, 4096
 _SECONDS_BETWEEN_LOOKS = 0.2
 
 
@@ -104,8 +107,26 @@ class DataCache:
                     self._write(dataset, READERS[source.format](download(source, on_progress)))
 
     def load(self, dataset: Dataset) -> Graph:
+        """The graph, checked for damage. Its large arrays are memory-mapped."""
         with self._arrays(dataset) as arrays:
             return Graph.from_arrays(arrays)
+
+    def map(self, dataset: Dataset) -> Graph:
+        """The graph with nothing read yet, and so unchecked, for a worker that needs part of it."""
+        with self._arrays(dataset, is_lazy=True) as arrays:
+            return Graph.from_arrays(arrays)
+
+    def owners(self, dataset: Dataset, workers: int) -> np.ndarray:
+        """Each node's worker. The graph is partitioned once for each number of workers."""
+        from hpcgnn.data.partitioning import assign_owners
+
+        path = self.root / "partitions" / f"{dataset.fingerprint}-{workers}.npz"
+        with suppress(DamagedDataset), _opened(path) as arrays:
+            return arrays["owners"]
+        owners = assign_owners(self.map(dataset).adjacency, workers)
+        with suppress(CannotWrite), atomic_write(path, scratch=self.root / "tmp") as file:
+            write_archive(file, {"owners": owners})
+        return owners
 
     def labels(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """The labels and the given splits, without reading the features or the edges."""
@@ -134,10 +155,10 @@ class DataCache:
         return dataset
 
     @contextmanager
-    def _arrays(self, dataset: Dataset) -> Iterator[Mapping[str, np.ndarray]]:
+    def _arrays(self, dataset: Dataset, *, is_lazy: bool = False) -> Iterator[Archive]:
         copies = self._copies(dataset)
         for path in [path for path in copies if path.exists()] or copies:
-            with _opened(path) as arrays:
+            with _opened(path, is_lazy=is_lazy) as arrays:
                 if _description(arrays).fingerprint == dataset.fingerprint:
                     yield arrays
                     return
@@ -172,7 +193,7 @@ class DataCache:
             arrays |= ids_to_arrays(ids)
         path = self._path(dataset.origin, dataset.name)
         with atomic_write(path, scratch=self.root / "tmp") as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            write_archive(file, arrays)
 
 
 def check_name(name: str) -> None:
@@ -187,10 +208,11 @@ def check_name(name: str) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+def _opened(path: Path, *, is_lazy: bool = False) -> Iterator[Archive]:
+    smallest = _PAGE_BYTES if is_lazy else _LARGE_ARRAY_BYTES
     try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            yield arrays
+        with path.open("rb") as file:
+            yield Archive(file, smallest_mapped=smallest, verify=not is_lazy)
     except (OSError, KeyError, *DAMAGED_ARCHIVE) as error:
         raise DamagedDataset(
             f"{path} is missing or damaged. Remove it, then fetch or import the dataset again."

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from hpcgnn.data.edges import merge_edges
 from hpcgnn.data.info import GraphSize
+from hpcgnn.data.rows import index_type
 from hpcgnn.errors import HpcgnnError
 
 type FeatureMatrix = np.ndarray | sp.csr_array
@@ -144,9 +145,11 @@ class Graph:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Plain arrays, which can be saved without pickle."""
+        # scipy wants a matrix's offsets and indices in one type, and would copy them otherwise.
+        of_edges = index_type(self.adjacency.nnz)
         arrays = {
-            "edge_offsets": self.adjacency.indptr.astype(np.int32, copy=False),
-            "edge_sources": self.adjacency.indices.astype(np.int32, copy=False),
+            "edge_offsets": self.adjacency.indptr.astype(of_edges, copy=False),
+            "edge_sources": self.adjacency.indices.astype(of_edges, copy=False),
             "labels": self.labels,
             "class_names": np.array(self.class_names),
             "given_splits": self.given_splits,
@@ -160,17 +163,20 @@ class Graph:
             arrays["is_directed"] = np.array([True])
         if isinstance(self.features, np.ndarray):
             return arrays | {"features": self.features}
+        of_values = index_type(self.features.nnz)
         return arrays | {
             "feature_values": self.features.data,
-            "feature_columns": self.features.indices.astype(np.int32, copy=False),
-            "feature_offsets": self.features.indptr.astype(np.int32, copy=False),
+            "feature_columns": self.features.indices.astype(of_values, copy=False),
+            "feature_offsets": self.features.indptr.astype(of_values, copy=False),
             "feature_shape": np.array(self.features.shape, dtype=np.int64),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         labels, sources = arrays["labels"], arrays["edge_sources"]
-        edges = (np.ones(len(sources), np.float32), sources, arrays["edge_offsets"])
+        # Beside mapped edges, the ones take no memory either.
+        ones = np.broadcast_to(np.float32(1), len(sources))
+        edges = (ones.copy() if sources.flags.writeable else ones, sources, arrays["edge_offsets"])
         if "features" in arrays:
             features = arrays["features"]
         else:
@@ -206,7 +212,7 @@ def as_dense(features: FeatureMatrix) -> np.ndarray:
 
 
 def _stored_form(features: FeatureMatrix) -> FeatureMatrix:
-    features = features.astype(np.float32)
+    features = features.astype(np.float32, copy=not isinstance(features, np.ndarray))
     if not isinstance(features, np.ndarray):
         features = sp.csr_array(features)
         features.sum_duplicates()

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -28,10 +29,17 @@ class ProcessGroup:
     device: torch.device = _CPU
     rank: int = 0
     size: int = 1
+    owners: np.ndarray | None = field(default=None, compare=False, repr=False)
+    """Each node's rank. Without it, the workers own equal ranges of the node numbers."""
 
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    def owners_of(self, nodes: int) -> np.ndarray:
+        if self.owners is not None:
+            return self.owners
+        return (np.arange(nodes) * self.size // nodes).astype(np.int16)
 
     def sum_(self, tensor: Tensor) -> Tensor:
         """Replace a contiguous tensor by its sum over the workers."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from hpcgnn.data.cache import DataCache
 from hpcgnn.environment import seconds_between_saves
 from hpcgnn.store.layout import Store
@@ -15,6 +17,8 @@ class Rendezvous(NamedTuple):
     rank: int
     path: Path
     """The folder through which they find each other."""
+    owners: np.ndarray | None = None
+    """Each node's rank."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.linear import dense
 from hpcgnn.nn.models import NodeClassifier
 from hpcgnn.train.hardware import DTYPES, choose_precision
-from hpcgnn.train.partitioning import agreed_owners
 from hpcgnn.train.weights import Arrays, Weights, to_arrays
 
 
@@ -40,8 +39,7 @@ class Network:
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
         self._is_foreign, fast = isinstance(model.encoder, ForeignEncoder), fast_path(group.device)
         self.can_replay = fast.replay and group.size == 1 and not self._is_foreign
-        width = max(model.encoder.widths[1:], default=1)
-        self.partition = Partition(adjacency, agreed_owners(adjacency, group, width), group)
+        self.partition = Partition(adjacency, group.owners_of(adjacency.shape[0]), group)
         self.context = GraphContext(
             adjacency,
             device=group.device,

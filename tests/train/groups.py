@@ -16,7 +16,6 @@ from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.kernels.process_group import ProcessGroup, joined
 from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.train.loop import fit
-from hpcgnn.train.partitioning import assign_owners
 from hpcgnn.train.settings import Settings
 
 BASE = Settings(hidden=(12, 16, 16), head_hidden=8, epochs=4, lr=1e-3, precision="fp32", threads=1)
@@ -38,7 +37,7 @@ def graph_for(name, workers):
     from tests.nn.parity import make_graph, random_edges  # workers need not load PyG
 
     graph = make_graph(90, random_edges(12, 30), directed=True, scale=30)
-    owners = assign_owners(graph.adjacency, workers, max(BASE.hidden))
+    owners = ProcessGroup(size=workers).owners_of(90)
     degrees = graph.adjacency.sum(axis=0) + graph.adjacency.sum(axis=1)
     edgeless = np.flatnonzero(np.bincount(owners, degrees) == 0)[0]
     codes = np.where(owners == edgeless, TEST, np.resize([TRAIN, TRAIN, VAL], 90))
@@ -59,7 +58,16 @@ def observe_all(rank, workers, rendezvous, cases, device):
     torch.set_num_threads(1)
     group = ProcessGroup(torch.device(device, rank if device == "cuda" else None), rank, workers)
     with joined(group, rendezvous):
-        return [observe(*case, group) for case in cases]
+        return [
+            observe(*case, replace(group, owners=owners_in(case[0], workers))) for case in cases
+        ]
+
+
+def owners_in(graph, workers):
+    """Scattered, but on the lopsided graph the default."""
+    if len(graph.given_splits):
+        return None
+    return np.random.default_rng(0).permutation(len(graph.labels)) % workers
 
 
 def together(workers, rendezvous, cases, device="cpu"):
