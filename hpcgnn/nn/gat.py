@@ -5,7 +5,7 @@ from hpcgnn.kernels.activation import activate
 from hpcgnn.kernels.padding import resized
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.filters import propagates_first
-from hpcgnn.nn.linear import Epilogue, Linear, Rows
+from hpcgnn.nn.linear import Epilogue, Linear, Rows, matmul
 from hpcgnn.nn.operators import neighbours_and_self
 
 
@@ -46,5 +46,5 @@ class GATConv(nn.Module):
 
 
 def _attend(h: Tensor, attention: Tensor, graph: GraphContext) -> Tensor:
-    source, target = (h @ attention)[:, :2].t().contiguous().float()
+    source, target = matmul(h, attention)[:, :2].t().contiguous().float()
     return graph.attend(neighbours_and_self, h, source=source, target=target)

@@ -15,6 +15,9 @@ Rows = Tensor | SparseMatrix
 type Epilogue = Callable[[Tensor, Tensor | None], Tensor]
 """Takes a layer's output and its bias, and adds the bias in one pass with whatever follows."""
 
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_NARROWEST_FOR_MKL = 32
+
 
 class Linear(nn.Module):
     """x Wᵀ + b in the precision of x, from weights that start as PyG's do."""
@@ -35,10 +38,7 @@ class Linear(nn.Module):
 
     def project(self, x: Rows) -> Tensor:
         """x Wᵀ, without the bias."""
-        weight = self.weight.t().to(x.dtype)
-        if isinstance(x, Tensor) and _suits_onednn(x):
-            return _OneDnnProduct.apply(x, weight)
-        return x @ weight
+        return matmul(x, self.weight.t().to(x.dtype))
 
     def add_to(self, total: Tensor, x: Rows, *, scale: int = 1) -> Tensor:
         """scale·total + x Wᵀ. `total` must be a fresh product that no backward pass needs."""
@@ -48,6 +48,13 @@ class Linear(nn.Module):
 
     def forward(self, x: Rows, epilogue: Epilogue = activate) -> Tensor:
         return epilogue(self.project(x), self.bias)
+
+
+def matmul(x: Rows, weight: Tensor) -> Tensor:
+    """x @ weight, by the library that is fastest on the device."""
+    if isinstance(x, Tensor) and _suits_onednn(x):
+        return _OneDnnProduct.apply(x, weight)
+    return x @ weight
 
 
 def dense(x: Rows) -> Tensor:
@@ -64,7 +71,7 @@ def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
 
 
 class _OneDnnProduct(torch.autograd.Function):
-    """torch sends fp32 products to MKL, which runs at half of oneDNN's rate on AMD processors."""
+    """torch sends fp32 products to MKL, which uses no AVX-512 on AMD's processors."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor) -> Tensor:
@@ -76,7 +83,9 @@ class _OneDnnProduct(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         grad = grad.contiguous()
         grad_x = _onednn_product(grad, weight.t()) if ctx.needs_input_grad[0] else None
-        # oneDNN copies a transposed left side, so that side is the narrower of the two.
+        # oneDNN copies a transposed left side. MKL does not, and without AVX-512 it is as fast.
+        if not _HAS_AVX512 and min(weight.shape) >= _NARROWEST_FOR_MKL:
+            return grad_x, x.t() @ grad
         if x.shape[1] <= grad.shape[1]:
             return grad_x, _onednn_product(x.t(), grad)
         return grad_x, _onednn_product(grad.t(), x).t()
