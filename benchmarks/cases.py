@@ -37,6 +37,13 @@ _SHAPES: dict[str, dict[str, Any]] = {
         "norm": "batch",
         "residual": True,
     },
+    "12 × 64, dropout, batch norm": {
+        "hidden": (64,) * 12,
+        "head": "linear",
+        "dropout": 0.2,
+        "norm": "batch",
+        "linear_skip": True,
+    },
     "the paper's": paper_settings("one-layer", ""),
 }
 
