@@ -8,25 +8,29 @@ from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.files import user_path
+from hpcgnn.plan.arguments import checked_value, one_by_one
 from hpcgnn.plan.record import Role
-from hpcgnn.plan.search import MOST_TRIALS, Search
+from hpcgnn.plan.search import MOST_TRIALS, Search, SearchSpace
 from hpcgnn.plan.strict import LAUNCH_SETTINGS, StrictModel, Whole
-from hpcgnn.train.settings import checked_setting, checked_settings
+from hpcgnn.train.settings import TASK_SETTINGS, checked_setting
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[list[Whole], Field(min_length=1)]
+Text = Annotated[str, AfterValidator(lambda text: " ".join(text.split())), Field(min_length=1)]
+Axes = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(one_by_one)]
 
 
 class _Section(StrictModel):
+    caption: Text | None = None
     datasets: Names | None = None
     models: Names | None = None
     seeds: Seeds | None = None
     settings: dict[str, Any] = {}
-    vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    vary: Axes = {}
     """Every combination of these values is run."""
     search: Search | None = None
 
@@ -40,7 +44,7 @@ class _Section(StrictModel):
     @field_validator("vary")
     @classmethod
     def _valid_values(cls, vary: dict[str, list[Any]]) -> dict[str, list[Any]]:
-        return {name: [checked_setting(name, value) for value in vary[name]] for name in vary}
+        return {name: [checked_value(name, value) for value in vary[name]] for name in vary}
 
 
 class Experiment(_Section):
@@ -51,14 +55,36 @@ class Experiment(_Section):
     """By default `noise` where a noise level varies, and otherwise `main`."""
 
 
+class Definition(StrictModel):
+    """A model under a name of the user's, with settings and a search space of its own."""
+
+    model: str | None = None
+    """By default, the name itself."""
+    settings: dict[str, Any] = {}
+    space: SearchSpace = {}
+
+    @field_validator("settings")
+    @classmethod
+    def _valid_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        for name in sorted(settings.keys() & {*TASK_SETTINGS, "data_defaults"}):
+            raise HpcgnnError(
+                f"{name} poses the task, so it belongs to the grid or an experiment, not a model."
+            )
+        return checked_with_launch_settings(settings)
+
+
 class Grid(_Section):
     name: str
+    title: Text | None = None
+    names: dict[str, Text] = {}
+    """What tables call some datasets and models."""
+    define: dict[str, Definition] = {}
     experiments: Annotated[list[Experiment], Field(min_length=1)] = [Experiment(name="main")]
 
 
 def checked_with_launch_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings, and perhaps some of `LAUNCH_SETTINGS`."""
-    checked = checked_settings(of_runs(settings))
+    checked = {name: checked_value(name, value) for name, value in of_runs(settings).items()}
     if "data_defaults" in settings:
         checked["data_defaults"] = value = settings["data_defaults"]
         if not isinstance(value, bool):

@@ -4,9 +4,14 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from hpcgnn.data.info import PLAIN_EDGES, Dataset
+from hpcgnn.data.info import Dataset
 
 Role = Literal["main", "ablation", "noise"]
+
+_OPTIONAL = {
+    *("defaults", "label", "named", "tuned_on", "overlapping"),
+    *("title", "caption", "names", "captions"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +25,14 @@ class _CellBase:
     seeds: list[int]
     defaults: dict[str, Any] = field(default_factory=dict)
     """The settings that the data decided, where nothing was asked for."""
+    label: str | None = None
+    """The grid's own name for the model."""
+    named: list[str] = field(default_factory=list)
+    """The settings that the label stands for."""
+
+    @property
+    def unnamed_changes(self) -> dict[str, Any]:
+        return {name: value for name, value in self.changes.items() if name not in self.named}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +45,26 @@ class Cell(_CellBase):
 
 @dataclass(frozen=True, kw_only=True)
 class SearchCell(_CellBase):
-    """One search on one dataset: a study for each seed."""
+    """One search on one dataset: a study for each seed, or one study for all."""
 
     trials: int
     has_ensemble: bool
     study_ids: list[str]
+    """The study that chooses for each seed."""
+    tuned_on: int | None = None
+    """The seed of the one study, if its choice is then trained with every seed."""
+    overlapping: list[int] = field(default_factory=list)
+    """The seeds that take that choice to another split than it was made on."""
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.overlapping:
+            return None
+        return (
+            f"Settings were tuned once, on the split of seed {self.tuned_on}, and reused on other "
+            "splits. Labels that guided the tuning may be test labels there, so the scores may be "
+            "slightly optimistic."
+        )
 
     @property
     def tag(self) -> str:
@@ -52,6 +80,12 @@ class Plan:
     datasets: dict[str, Dataset]
     cells: list[Cell]
     searches: list[SearchCell]
+    title: str | None = None
+    caption: str | None = None
+    names: dict[str, str] = field(default_factory=dict)
+    """What tables call some datasets and models."""
+    captions: dict[str, str] = field(default_factory=dict)
+    """By experiment."""
     launched: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
 
     @classmethod
@@ -66,9 +100,12 @@ class Plan:
         )
 
     def to_json(self) -> dict[str, Any]:
-        """Empty `defaults` are left out, so that a plan from before they existed keeps its name."""
-        empty = (("defaults", {}), *PLAIN_EDGES)
-        return asdict(self, dict_factory=lambda items: dict(i for i in items if i not in empty))
+        """Empty optional fields are left out, so that a plan from before them keeps its name."""
+
+        def present(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            return {k: v for k, v in items if k not in _OPTIONAL or v not in (None, {}, [])}
+
+        return asdict(self, dict_factory=present)
 
     @property
     def run_ids(self) -> set[str]:

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.space import Space
+from hpcgnn.plan.arguments import one_by_one
+from hpcgnn.plan.space import Space, parse_dimension
 from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, stable_hash
-from hpcgnn.plan.strict import StrictModel
+from hpcgnn.plan.strict import StrictModel, Whole
 from hpcgnn.plan.validation import Validation, validation_settings
 from hpcgnn.registry import WIDTH_CLASSES, check_model, is_plug_in, paper_settings
 from hpcgnn.train.plug_ins import PlugIn
@@ -19,8 +20,17 @@ from hpcgnn.train.settings import science
 MOST_TRIALS = 1000
 
 
+def _valid_space(space: dict[str, Any]) -> dict[str, Any]:
+    for name, entry in space.items():
+        parse_dimension(name, entry)
+    return space
+
+
+SearchSpace = Annotated[dict[str, Any], BeforeValidator(one_by_one), AfterValidator(_valid_space)]
+
+
 class Search(StrictModel):
-    space: Annotated[dict[str, Any], Field(min_length=1)]
+    space: SearchSpace = Field(default_factory=dict)
     trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 20
     first: list[dict[str, Any]] | None = None
     """Recipes to try before any draw. By default, the papers' classes that lie in the space."""
@@ -39,6 +49,8 @@ class Search(StrictModel):
     """Trials before this number take the cheapest of a few draws."""
     parallel: Annotated[int, Field(ge=1)] = 1
     """How many trials may run at once. Each is drawn as if that many were, so timing is moot."""
+    tune_on_seed: Annotated[Whole, Field(ge=0)] | None = None
+    """Search with this seed alone, and train its choice with every seed."""
 
     @model_validator(mode="after")
     def _recipes_lie_in_the_space(self) -> Self:
@@ -46,9 +58,13 @@ class Search(StrictModel):
         for number, recipe in enumerate(self.first or [], start=1):
             if "model" in recipe:
                 check_model(str(recipe["model"]))
-            for name in recipe.keys() - {"model"}:
-                if name not in self.space or space.params({name: recipe[name]}) is None:
+            for name, value in space.flattened(recipe).items():
+                if name == "model":
+                    continue
+                if name not in self.space or space.params({name: value}) is None:
                     raise HpcgnnError(f"{name} of recipe {number} lies outside the search space.")
+        if self.ensemble and self.tune_on_seed is not None:
+            raise HpcgnnError("tune_on_seed carries one choice to other seeds, not an ensemble.")
         return self
 
 
@@ -77,6 +93,12 @@ class StudySpec:
     def validation(self) -> Validation:
         return Validation.of(self.dataset, self.settings, self.seed)
 
+    def splits_otherwise(self, seed: int) -> bool:
+        """Whether another seed divides the nodes in another way than this study's does."""
+        if self.settings.get("split") == "given":
+            return (seed - self.seed) % self.dataset.size.given_splits != 0
+        return seed != self.seed
+
     @property
     def label(self) -> str:
         return ACROSS_MODELS if self.search.across_models else self.models[0]
@@ -99,7 +121,9 @@ class StudySpec:
     @cached_property
     def config_id(self) -> str:
         """Shared by the studies that differ in their seed and budget alone."""
-        rules = self.search.model_dump(exclude={"trials", "space"}, exclude_defaults=True)
+        rules = self.search.model_dump(
+            exclude={"trials", "space", "tune_on_seed"}, exclude_defaults=True
+        )
         defaults = [paper_settings(model, self.dataset.name) for model in sorted(self.models)]
         fingerprint = self.dataset.fingerprint
         if self.plug_ins:

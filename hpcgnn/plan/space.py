@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.plan.arguments import checked_value, folded, is_argument, one_by_one, setting_of
 from hpcgnn.plan.validation import validation_settings
 from hpcgnn.registry import settings_in_use
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from optuna.trial import BaseTrial
 
 _NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", *PLACEMENT_SETTINGS}
-_DECIDE_WHAT_IS_USED = ("head", "label_noise")
+_DECIDE_WHAT_IS_USED = ("head", "label_noise", "loss", "method")
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Range:
         return min(max(float(f"{value:.{12 if self.step else 3}g}"), self.low), self.high)
 
     def params(self, name: str, value: Any) -> dict[str, Any] | None:
-        if value is None or not self.low <= value <= self.high:
+        if not isinstance(value, int | float) or not self.low <= value <= self.high:
             return None
         steps = (value - self.low) / self.step if self.step else 0
         return {name: value} if math.isclose(steps, round(steps), abs_tol=1e-9) else None
@@ -96,15 +97,21 @@ class Space:
         model = self.models.draw(trial, "model")
         drawn: dict[str, Any] = {}
         for name, dimension in self.dimensions.items():
-            if name in settings_in_use(model, Settings(**{**self.fixed, **drawn})):
-                drawn[name] = dimension.draw(trial, name)
+            if setting_of(name) in settings_in_use(model, Settings(**{**self.fixed, **drawn})):
+                drawn = folded(drawn | {name: dimension.draw(trial, name)}, self.fixed)
         return model, drawn
+
+    def flattened(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
+        """A table of arguments is taken apart, unless it is searched as a whole."""
+        whole = {name: value for name, value in recipe.items() if name in self.dimensions}
+        return whole | one_by_one({k: v for k, v in recipe.items() if k not in whole})
 
     def params(self, recipe: Mapping[str, Any]) -> dict[str, Any] | None:
         """The parameters that give a recipe's searched settings, or None if it lies outside."""
         params = self.models.params("model", recipe.get("model")) or {}
+        recipe = self.flattened(recipe)
         for name in self.dimensions.keys() & recipe.keys():
-            part = self.dimensions[name].params(name, checked_setting(name, recipe[name]))
+            part = self.dimensions[name].params(name, checked_value(name, recipe[name]))
             if part is None:
                 return None
             params |= part
@@ -128,18 +135,25 @@ def _parse_values(name: str, entry: Any, like: str) -> Categorical | Range:
     """`like` is the setting whose rules the values must keep."""
 
     def checked(value: Any) -> Any:
+        if is_argument(like):
+            return checked_value(like, value)
         return checked_setting(like, value, called=name)
 
     if not isinstance(entry, dict):
         values = entry if isinstance(entry, list) else [entry]
         if not values:
             raise HpcgnnError(f"The search lists no value for {name}.")
-        return Categorical(tuple(dict.fromkeys(map(checked, values))))
+        return Categorical(
+            tuple({written(value): value for value in map(checked, values)}.values())
+        )
     _check_keys(name, entry, required={"low", "high"}, optional={"step", "log"})
     low, high, log = checked(entry["low"]), checked(entry["high"]), entry.get("log", False) is True
     step = checked(entry["step"]) if "step" in entry else None
-    if not (type(low) is type(high) in (int, float) and low <= high):
+    kinds = {type(number) for number in (low, high, step or low)}
+    if not (kinds <= {int, float} and -math.inf < low <= high < math.inf):
         raise HpcgnnError(f"A range of {name} needs two numbers, with low no greater than high.")
+    if float in kinds:
+        low, high = float(low), float(high)
     if log and (step is not None or low <= 0):
         raise HpcgnnError(f"A log range of {name} starts above 0 and has no step.")
     if step is not None and not (step > 0 and Range(low, high, step).params(name, high)):

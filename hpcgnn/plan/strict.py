@@ -32,7 +32,9 @@ class StrictModel(BaseModel):
             if key in cls.model_fields:
                 continue
             if key in SETTING_TYPES or key in LAUNCH_SETTINGS:
-                place = "search.space" if "space" in cls.model_fields else "settings"
+                place = "settings" if "settings" in cls.model_fields else "search.space"
+                if "model" in cls.model_fields:
+                    raise HpcgnnError(f"{key} is a setting, so write it as settings.{key} here.")
                 raise HpcgnnError(f"{key} is a setting, so it belongs under [{place}].")
             raise unknown_name("key", key, cls.model_fields)
         counts = [key for key in table if cls.model_fields[key].annotation is int]

@@ -6,8 +6,9 @@ from typing import Any, Self
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.expand import Overrides, Sweep, expand
+from hpcgnn.plan.expand import Sweep, expand
 from hpcgnn.plan.grid import Grid, checked_with_launch_settings
+from hpcgnn.plan.parts import Overrides
 from hpcgnn.plan.spec import stable_hash
 from hpcgnn.train.frozen_modules import FrozenModule, importing_from
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.train.plug_ins import described, load_layer
+from hpcgnn.train.plug_ins import described, load
 
 _CONTRACT = (
     "A layer is made as Layer(in_channels, out_channels, **layer_args), is called as "
@@ -24,7 +24,7 @@ def make_layer(
     name: str, layer_args: str, inputs: int, outputs: int, *, is_logits: bool = False
 ) -> nn.Module:
     """Heads that PyG would concatenate share the width, or are averaged into the logits."""
-    layer, arguments = load_layer(name, Path.cwd()), json.loads(layer_args)
+    layer, arguments = load(name, Path.cwd()), json.loads(layer_args)
     concat = inspect.signature(layer).parameters.get("concat")
     heads = arguments.get("heads", 1)
     if concat and arguments.get("concat", concat.default) is True and heads != 1:

@@ -33,14 +33,14 @@ class PlugIn:
 
     @classmethod
     def find(cls, name: str) -> Self:
-        fingerprint, modules = _read_source(name, load_layer(name, Path.cwd()))
+        fingerprint, modules = _read_source(name, load(name, Path.cwd()))
         return cls(name, fingerprint, Path.cwd(), modules)
 
     @contextmanager
     def as_planned(self) -> Iterator[None]:
         """Import the source that was planned with. An installed layer can only be checked."""
         with importing_from(self.modules):
-            fingerprint, _ = _read_source(self.name, load_layer(self.name, self.folder))
+            fingerprint, _ = _read_source(self.name, load(self.name, self.folder))
             if fingerprint != self.fingerprint:
                 raise HpcgnnError(
                     f"The source of {self.name} has changed since this work was planned."
@@ -48,7 +48,8 @@ class PlugIn:
             yield
 
 
-def load_layer(name: str, folder: Path) -> Callable[..., Any]:
+def load(name: str, folder: Path | None = None) -> Callable[..., Any]:
+    folder = folder or Path.cwd()
     module_name, colon, attribute = name.rpartition(":")
     if module_name == "__main__":
         raise HpcgnnError(f"Put {attribute} in a module of its own, so that workers can import it.")
