@@ -39,7 +39,7 @@ def large_store(runs: int = 20_000) -> None:
             planned.store.run_path(run_id).write_bytes(copy)
         assert api.plan("grid.toml").is_complete
         commands = {
-            "the first `launch`, which makes the index": _LAUNCH,
+            "the first `launch`, which packs the runs": _LAUNCH,
             "`launch` with nothing to do": _LAUNCH,
             "`launch --dry-run`": [*_LAUNCH, "--dry-run"],
             "`status`": ["status"],
@@ -48,6 +48,7 @@ def large_store(runs: int = 20_000) -> None:
         for name, arguments in commands.items():
             before, seconds = _cpu_seconds(), seconds_of(*arguments)
             row(name, _cpu_seconds() - before, seconds)
+        print(f"\nThe store then has {_files()} files and folders.")
 
 
 def long_launch(runs: int = 2_000) -> None:
@@ -56,7 +57,7 @@ def long_launch(runs: int = 2_000) -> None:
         _write_grid(runs)
         started, seconds = time.time(), seconds_of(*_LAUNCH)
         rows = pl.read_parquet("results/runs/**/*.parquet").sort("finished_at")
-        files = sum(1 for _ in Path("results").rglob("*"))
+        files = _files()
     rows = rows.with_columns(at=pl.col("finished_at").dt.epoch("us") / 1e6 - started)
     cores = Machine.detect().cpus
     header(f"A launch of {len(rows):,} runs", "ms a run", "ms of a core beside training")
@@ -77,6 +78,10 @@ def _own_datasets(folder: str) -> AbstractContextManager[object]:
 def _write_grid(runs: int) -> None:
     rates = [(1 + number) / 1e5 for number in range(runs // _SEEDS)]
     Path("grid.toml").write_text(_GRID.format(seeds=list(range(_SEEDS)), rates=rates))
+
+
+def _files() -> int:
+    return sum(1 for _ in Path("results").rglob("*"))
 
 
 def _cpu_seconds() -> float:

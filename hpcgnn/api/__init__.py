@@ -2,11 +2,12 @@
 
 from hpcgnn.api.checks import Finding, doctor
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
+from hpcgnn.api.planning import Launch, plan
 from hpcgnn.api.predictions import Predictor, predict
 from hpcgnn.api.pyg import to_pyg
 from hpcgnn.api.results import Report, Status, export_studies, report, status, tables
 from hpcgnn.api.slurm import submission, submit
-from hpcgnn.api.training import Launch, launch, plan, train
+from hpcgnn.api.training import launch, train
 from hpcgnn.cluster.slurm import Allocation
 from hpcgnn.errors import HpcgnnError
 

@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from hpcgnn.api.training import Launch, prepare, run_launch
+from hpcgnn.api.planning import Launch
+from hpcgnn.api.training import prepare, run_launch
 from hpcgnn.cluster import slurm
 from hpcgnn.cluster.allocation import job_head
 from hpcgnn.cluster.events import Ended, Event, Notice, OnEvent, ignore

@@ -4,7 +4,8 @@ import errno
 import json
 import os
 import uuid
-from collections.abc import Callable, Collection, Iterator
+import zipfile
+from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +13,12 @@ from typing import Any, BinaryIO, Self
 
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import atomic_write, user_path
+from hpcgnn.store import archives
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 1 had no packs and no archives."""
 
 _REREADS = 5
-_MOST_LOOK_UPS = 1000
-"""For more files than this, listing their folder is quicker than asking for each."""
 
 
 @dataclass(frozen=True)
@@ -42,26 +43,59 @@ class Store:
         return self.root / "logs"
 
     def run_path(self, run_id: str) -> Path:
+        """Where a run's row is written. It stays there until it is packed."""
         return self.root / "runs" / f"{run_id}.parquet"
 
-    def run_ids(self, among: Collection[str] | None = None) -> set[str]:
-        """The runs that have a file, whole or not."""
-        if among is None:
-            return self.names_in("runs", ".parquet")
-        if len(among) > _MOST_LOOK_UPS:
-            return self.run_ids().intersection(among)
-        self.refresh("runs")
-        return {run_id for run_id in among if self.run_path(run_id).exists()}
-
     def names_in(self, folder: str, suffix: str) -> set[str]:
-        path = self.root / folder
-        names = os.listdir(path) if path.is_dir() else []  # noqa: PTH208 - far faster
+        """Of the files on their own and in archives, without the suffix."""
+        names = names_of(self.root / folder)
+        names = names.union(*self._archives(folder).values())
         return {name.removesuffix(suffix) for name in names if name.endswith(suffix)}
 
-    def refresh(self, folder: str) -> None:
-        """NFS shows what other machines have put in a folder once the folder is opened."""
-        with suppress(OSError):
-            os.scandir(self.root / folder).close()
+    def has_file(self, folder: str, name: str) -> bool:
+        if (self.root / folder / name).exists():
+            return True
+        return any(name in members for members in self._archives(folder).values())
+
+    def read_files(self, folder: str, names: Set[str]) -> Iterator[tuple[Path, bytes]]:
+        """Those that exist. The path of an archived one continues that of its archive."""
+        left = set(names)
+        for name in sorted(names):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                yield (path := self.root / folder / name), read_whole(path)
+                left.remove(name)
+        for archive, members in self._archives(folder).items() if left else ():
+            if found := members & left:
+                for path, content in self._read_archive(Path(archive), found):
+                    left.remove(path.name)
+                    yield path, content
+
+    def _read_archive(self, path: Path, names: Set[str]) -> Iterator[tuple[Path, bytes]]:
+        try:
+            with zipfile.ZipFile(path) as archive:
+                for name in sorted(names):
+                    try:
+                        yield path / name, archive.read(name)
+                    except archives.DAMAGED:
+                        self.damaged.add(path / name)
+        except archives.DAMAGED:
+            self.note_damage(path)
+
+    def _archives(self, folder: str) -> dict[str, frozenset[str]]:
+        found, parent = {}, self.root / folder
+        for name in sorted(name for name in names_of(parent) if name.endswith(archives.SUFFIX)):
+            try:
+                found[f"{parent}/{name}"] = archives.members(f"{parent}/{name}")
+            except archives.DAMAGED:
+                self.note_damage(parent / name)
+        return found
+
+    def archive(self, paths: list[Path]) -> None:
+        """Replace these files of one folder by an archive."""
+        with self.writing(paths[0].with_name(f"pack-{uuid.uuid4().hex}{archives.SUFFIX}")) as file:
+            held = archives.write_archive(file, paths)
+        for path in held:
+            path.unlink(missing_ok=True)
 
     def writing(self, path: Path, *, replace: bool = True) -> AbstractContextManager[BinaryIO]:
         return atomic_write(path, scratch=self.scratch, replace=replace)
@@ -78,14 +112,25 @@ class Store:
         self, folder: str, parse: Callable[..., Record], name: str = "*"
     ) -> Iterator[Record]:
         """`parse(**content)` of each JSON file in a folder, or of the one with this name."""
-        self.refresh(folder)
-        for path in sorted((self.root / folder).glob(f"{name}.json")):
+        self._refresh(folder)
+        names = self.names_in(folder, ".json") if name == "*" else {name}
+        for path, text in self.read_files(folder, {f"{name}.json" for name in names}):
             try:
-                content = json.loads(_read_whole(path))
+                content = json.loads(text)
                 self.check_version(content.pop("format_version"))
                 yield parse(**content)
             except ValueError, KeyError, TypeError, AttributeError:
                 self.damaged.add(path)
+
+    def _refresh(self, folder: str) -> None:
+        """NFS shows what other machines have put in a folder once the folder is opened."""
+        with suppress(OSError):
+            os.scandir(self.root / folder).close()
+
+    def note_damage(self, path: Path) -> None:
+        """A file that could not be read, unless that was because another launch had moved it."""
+        if path.exists():
+            self.damaged.add(path)
 
     def check_version(self, format_version: int) -> None:
         if format_version > FORMAT_VERSION:
@@ -96,6 +141,9 @@ class Store:
         moved = []
         while self.damaged:
             path = self.damaged.pop()
+            if path.parent.suffix == archives.SUFFIX and path.parent != self.root:
+                self._unpack(path.parent, but=path.name)
+                path = path.parent
             target = self.root / "damaged" / path.name
             if target.exists():
                 target = target.with_stem(f"{path.stem}-{uuid.uuid4().hex[:8]}")
@@ -104,8 +152,28 @@ class Store:
                 moved.append(path.replace(target))
         return moved
 
+    def _unpack(self, archive: Path, *, but: str) -> None:
+        """Save an archive's other files, so that one damaged file costs no other."""
+        with suppress(*archives.DAMAGED):
+            for path, content in self._read_archive(archive, archives.members(str(archive))):
+                if path.name != but and path not in self.damaged:
+                    with self.writing(archive.with_name(path.name), replace=False) as file:
+                        file.write(content)
 
-def _read_whole(path: Path) -> bytes:
+
+def names_of(folder: Path) -> set[str]:
+    """On NFS, listing a folder also shows what other machines have put in it."""
+    try:
+        return set(os.listdir(folder))  # noqa: PTH208 - far faster
+    except FileNotFoundError, NotADirectoryError:
+        return set()
+    except OSError as error:
+        if error.errno != errno.ESTALE:
+            raise
+        return set()
+
+
+def read_whole(path: Path) -> bytes:
     """On NFS, a file that another machine replaces while it is being read goes stale."""
     for _ in range(_REREADS):
         try:

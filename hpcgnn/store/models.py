@@ -1,7 +1,7 @@
 """The fitted models that a store keeps, and for how long it keeps them."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -23,15 +23,17 @@ class StoredModel(Fitted):
 
     store: Store
     run: RunSpec
+    _arrays: dict[Artifact, dict[str, np.ndarray]] = field(default_factory=dict, repr=False)
+    """What `has` has read, until it is used."""
 
     @cached_property
     def probabilities(self) -> np.ndarray:
-        return self._read("probabilities")["probabilities"]
+        return self._take("probabilities")["probabilities"]
 
     @cached_property
     def loaded(self) -> Trained:
         # The run's id vouches for the source of its plug-in.
-        model = Fitted.from_arrays(self._read("model"), trust_plug_ins=bool(self.run.plug_in))
+        model = Fitted.from_arrays(self._take("model"), trust_plug_ins=bool(self.run.plug_in))
         assert isinstance(model, Trained)
         return model
 
@@ -45,12 +47,17 @@ class StoredModel(Fitted):
         return self.loaded.described()
 
     def has(self, *kinds: Artifact) -> bool:
-        return all(read_artifact(self.store, self.run.run_id, kind) for kind in kinds)
+        """Only reading an artifact shows that it is whole."""
+        for kind in set(kinds) - self._arrays.keys():
+            if not (arrays := read_artifact(self.store, self.run.run_id, kind)):
+                return False
+            self._arrays[kind] = arrays
+        return True
 
-    def _read(self, kind: Artifact) -> dict[str, np.ndarray]:
-        if (arrays := read_artifact(self.store, self.run.run_id, kind)) is None:
+    def _take(self, kind: Artifact) -> dict[str, np.ndarray]:
+        if not self.has(kind):
             raise HpcgnnError(f"The store lost the {kind} of {self.run} meanwhile. Run this again.")
-        return arrays
+        return self._arrays.pop(kind)
 
 
 def discard_unneeded(store: Store, run_ids: Collection[str]) -> None:
@@ -63,6 +70,11 @@ def discard_unneeded(store: Store, run_ids: Collection[str]) -> None:
                 artifact_path(store, run_id, kind).unlink(missing_ok=True)
 
 
+def undecided_runs(store: Store) -> set[str]:
+    """The trials whose artifacts their studies may yet delete."""
+    return {run_id for study in read_studies(store).values() for run_id in _undecided(study)}
+
+
 _KINDS: tuple[Artifact, ...] = ("probabilities", "model", "embeddings")
 
 
@@ -73,6 +85,9 @@ def _needed_by(study: StudyRecord) -> set[tuple[str, str]]:
         needed |= {(run_id, "probabilities") for run_id in conclusion.candidates}
         needed |= {(run_id, k) for run_id in conclusion.members for k in ("probabilities", "model")}
         needed |= {(conclusion.choice, kind) for kind in _KINDS if conclusion.choice}
+    return needed | {(run_id, kind) for run_id in _undecided(study) for kind in _KINDS}
+
+
+def _undecided(study: StudyRecord) -> list[str]:
     concluded = max((conclusion.budget for conclusion in study.conclusions), default=0)
-    undecided = (t for t in study.trials[concluded:] if t.state in ("asked", "complete"))
-    return needed | {(trial.run_id, kind) for trial in undecided for kind in _KINDS}
+    return [t.run_id for t in study.trials[concluded:] if t.state in ("asked", "complete")]

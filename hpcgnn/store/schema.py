@@ -1,9 +1,9 @@
 """A finished run as one Parquet row. A column may be added, but never changed or removed."""
 
 import json
-import os
 import platform
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -18,6 +18,7 @@ from hpcgnn import __version__
 from hpcgnn.plan.spec import ENSEMBLE, RunSpec
 from hpcgnn.registry import settings_in_use
 from hpcgnn.store.layout import FORMAT_VERSION, Store
+from hpcgnn.store.run_files import UNREADABLE, read_each, read_table
 from hpcgnn.task.evaluation import Evaluation
 from hpcgnn.task.metrics import METRICS
 from hpcgnn.train.result import Result, Summary
@@ -83,8 +84,6 @@ SCHEMA = pa.schema(
     }
 )
 
-_NAMES = frozenset(SCHEMA.names)
-
 
 def write_run(store: Store, spec: RunSpec, result: Result) -> None:
     """The first write of a run wins."""
@@ -118,11 +117,16 @@ def write_run(store: Store, spec: RunSpec, result: Result) -> None:
 
 def read_summary(store: Store, run_id: str) -> Summary | None:
     """None unless the run is in the store, whole, and with today's columns."""
-    try:
-        with store.run_path(run_id).open("rb") as file:
-            return Summary(**pq.ParquetFile(file).read(list(Summary._fields)).to_pylist()[0])
-    except OSError, TypeError, pa.ArrowException:
+
+    def read(paths: list[Path]) -> Summary | None:
+        for path in paths:
+            with suppress(*UNREADABLE, TypeError, ValueError):
+                table = read_table(path, ["run_id", *Summary._fields])
+                row = table.slice(table["run_id"].to_pylist().index(run_id), 1)
+                return Summary(**row.drop_columns("run_id").to_pylist()[0])
         return None
+
+    return next(filter(None, read_each(store, {run_id}, read)), None)
 
 
 def write_ensemble(
@@ -151,28 +155,6 @@ def write_ensemble(
     _write(store, row)
 
 
-def lacks_columns(path: Path) -> bool:
-    try:
-        return not set(pq.read_schema(path).names) >= _NAMES
-    except OSError, pa.ArrowException:
-        return False
-
-
-def add_columns(store: Store, values: Mapping[str, Any]) -> None:
-    """Add the columns that a run's file lacks, from `values` or as nulls. The rest of it stays."""
-    path = store.run_path(values["run_id"])
-    try:
-        table, status = pq.ParquetFile(pa.py_buffer(path.read_bytes())).read(), path.stat()
-    except OSError, pa.ArrowException:
-        store.damaged.add(path)
-        return
-    columns = dict(zip(SCHEMA.names, _table(values).columns, strict=True))
-    columns.update(zip(table.column_names, table.columns, strict=True))
-    with store.writing(path) as file:
-        _write_table(pa.table(columns), file)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
 def _score_columns(evaluation: Evaluation, origin: str) -> dict[str, Any]:
     diagnose = evaluation.diagnose
     parts = {"train": evaluation.train, "val": evaluation.val, "test": evaluation.test}
@@ -194,16 +176,17 @@ def _write(store: Store, row: dict[str, Any]) -> None:
         "versions_json": _versions(),
         "finished_at": datetime.now(UTC),
     }
-    with store.writing(store.run_path(row["run_id"]), replace=False) as file:
-        _write_table(_table(row), file)
+    if read_summary(store, row["run_id"]) is None:
+        with store.writing(store.run_path(row["run_id"]), replace=False) as file:
+            write_table(table_of([row]), file)
 
 
-def _table(row: Mapping[str, Any]) -> pa.Table:
-    return pa.table({name: [row.get(name)] for name in SCHEMA.names}, schema=SCHEMA)
+def table_of(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
+    return pa.table({name: [row.get(name) for row in rows] for name in SCHEMA.names}, schema=SCHEMA)
 
 
-def _write_table(table: pa.Table, file: BinaryIO) -> None:
-    # With one row a file, statistics and dictionaries would be most of its bytes.
+def write_table(table: pa.Table, file: BinaryIO) -> None:
+    # In a file of one row, statistics and dictionaries would be most of the bytes.
     pq.write_table(
         table,
         file,

@@ -46,7 +46,7 @@ def test_unlike_runs_read_as_one_frame(data):
         "workers": 1,
         "threads": 1,
         "epochs_run": 5,
-        "format_version": 1,
+        "format_version": 2,
         "precision_used": "fp32",
         "dataset_fingerprint": data.find(TINY).fingerprint,
         "dataset_origin": "generated",
