@@ -28,6 +28,7 @@ NETWORK = OPTIMISATION | {"input_dropout", "feature_scaling", "precision"}
 HEAD = frozenset({"head", "head_hidden", "head_dropout"})
 STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip"}
 ENCODER = STACK | HEAD
+EDGES = frozenset({"direction"})
 
 SPARSE_PENALTY = 7
 """A sparse product's multiply-add takes about as long as this many of a dense one."""
@@ -65,10 +66,10 @@ class TreeCost:
     BINS: ClassVar[int] = 127
     """The steps in which a tree sees each column."""
 
-    def columns(self, features: int) -> int:
-        """At most."""
+    def columns(self, features: int, relations: int = 0) -> int:
+        """At most. `relations` is 0 for a graph whose edges are all alike."""
         own, spread = min(features, self.OWN), min(features, self.SPREAD)
-        return own + spread // 2 + (self.hops + 1) * (spread + 2)
+        return own + spread // 2 + (self.hops + 1) * (spread + 2) + relations * (spread + 4)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,7 @@ def _width_class(usual: str, *class_b_on: str) -> Callable[[str], dict[str, Any]
 _RECORDS = [
     Model(
         name="tag",
-        settings=ENCODER | {"k"},
+        settings=ENCODER | EDGES | {"k"},
         layer="hpcgnn.nn.tag:TAGConv",
         arguments=lambda s, _: {"k": s.k},
         cost=lambda s: LayerCost(s.k + 1, s.k, keeps_hops=True),
@@ -138,20 +139,20 @@ _RECORDS = [
     ),
     Model(
         name="sage",
-        settings=ENCODER,
+        settings=ENCODER | EDGES,
         layer="hpcgnn.nn.sage:SAGEConv",
         cost=lambda _: LayerCost(projections=2),
         defaults=_width_class("A"),
     ),
     Model(
         name="gcn",
-        settings=ENCODER,
+        settings=ENCODER | EDGES,
         layer="hpcgnn.nn.gcn:GCNConv",
         defaults=_width_class("C", "amazon-computers", "pubmed"),
     ),
     Model(
         name="gat",
-        settings=ENCODER | {"gat_heads"},
+        settings=ENCODER | EDGES | {"gat_heads"},
         layer="hpcgnn.nn.gat:GATConv",
         arguments=lambda s, is_logits: {"heads": 1 if is_logits else s.gat_heads},
         cost=lambda _: LayerCost(propagations=3, activations=3, bytes_an_edge=24),
@@ -164,7 +165,7 @@ _RECORDS = [
     ),
     Model(
         name="gen",
-        settings=ENCODER | {"learn_aggregator"},
+        settings=ENCODER | EDGES | {"learn_aggregator"},
         layer="hpcgnn.nn.gen:GENConv",
         arguments=lambda s, _: {"learn_t": s.learn_aggregator},
         cost=lambda _: LayerCost(projections=2, propagations=3, activations=14, has_mlp=True),
@@ -172,7 +173,7 @@ _RECORDS = [
     ),
     Model(
         name="cheb",
-        settings=ENCODER | {"k"},
+        settings=ENCODER | EDGES | {"k"},
         layer="hpcgnn.nn.cheb:ChebConv",
         arguments=lambda s, _: {"k": s.k},
         cost=lambda s: LayerCost(s.k, s.k - 1, keeps_hops=True),
@@ -191,7 +192,7 @@ _RECORDS = [
     ),
     Model(
         name="one-layer",
-        settings=NETWORK,
+        settings=NETWORK | EDGES,
         layer="hpcgnn.nn.one_layer:OneLayerConv",
         loss="sigmoid",
         defaults=lambda _: {"epochs": 200, "lr": 0.01, "feature_scaling": "max"},
@@ -199,9 +200,10 @@ _RECORDS = [
     ),
     Model(
         name="appnp",
-        settings=STACK | {"k"},
+        settings=STACK | EDGES | {"k"},
         layer="hpcgnn.nn.appnp:APPNPConv",
         arguments=lambda s, is_logits: {"k": s.k if is_logits else 0},
+        sees_edges=lambda values: values.get("k") != 0,
         defaults=lambda _: {
             "hidden": (64, 64),
             "k": 10,
@@ -214,9 +216,8 @@ _RECORDS = [
     ),
     Model(
         name="trees",
-        settings=frozenset(
-            {"hops", "leaves", "leaf_size", "shrinkage", "feature_fraction", "random_splits"}
-        ),
+        settings=EDGES
+        | {"hops", "leaves", "leaf_size", "shrinkage", "feature_fraction", "random_splits"},
         learner="hpcgnn.learners.trees:Trees",
         cost=lambda s: TreeCost(s.leaves, s.hops),
         defaults=lambda _: {"patience": 100},

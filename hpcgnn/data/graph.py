@@ -132,6 +132,7 @@ class Graph:
             given_splits=len(self.given_splits),
             edge_types=len(self.edge_type_names),
             is_weighted=self.edge_weight is not None,
+            is_signed=self.edge_weight is not None and bool(self.edge_weight.min(initial=0) < 0),
             is_directed=self.is_directed,
         )
 

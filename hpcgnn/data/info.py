@@ -18,10 +18,17 @@ class GraphSize:
     given_splits: int = 0
     edge_types: int = 0
     is_weighted: bool = False
+    is_signed: bool = False
+    """Whether some weights are negative."""
     is_directed: bool = False
 
 
-PLAIN_EDGES = (("edge_types", 0), ("is_weighted", False), ("is_directed", False))
+PLAIN_EDGES = (
+    ("edge_types", 0),
+    ("is_weighted", False),
+    ("is_signed", False),
+    ("is_directed", False),
+)
 """The fields of `GraphSize` that a stored plan leaves out, so that older plans keep their names."""
 
 

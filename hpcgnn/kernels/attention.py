@@ -14,16 +14,26 @@ from hpcgnn.kernels.product import SparseMatrix
 NEGATIVE_SLOPE = 0.2
 
 
-def attend(edges: Pattern, h: Tensor, source: Tensor, target: Tensor) -> Tensor:
-    """`h` and `source` have a row for each column of `edges`, and `target` one for each row."""
-    return _Attend.apply(edges, h, source.contiguous(), target.contiguous())
+def attend(
+    edges: Pattern, h: Tensor, source: Tensor, target: Tensor, log_weights: Tensor | None = None
+) -> Tensor:
+    """`h` and `source` have a row for each column of `edges`, and `target` one for each row.
+
+    `log_weights` are added to the exponents, so an edge counts as many times as its weight says.
+    """
+    return _Attend.apply(edges, h, source.contiguous(), target.contiguous(), log_weights)
 
 
 @Kernel
-def edge_softmax(edges: Pattern, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+def edge_softmax(
+    edges: Pattern, source: Tensor, target: Tensor, log_weights: Tensor | None
+) -> tuple[Tensor, Tensor]:
     """Each edge's weight, and its score before the LeakyReLU."""
     scores = target.index_select(0, edges.rows).add_(source.index_select(0, edges.columns))
-    return edges.row_softmax(leaky_relu(scores, NEGATIVE_SLOPE)), scores
+    exponents = leaky_relu(scores, NEGATIVE_SLOPE)
+    if log_weights is not None:
+        exponents += log_weights
+    return edges.row_softmax(exponents), scores
 
 
 @Kernel
@@ -51,8 +61,15 @@ def edge_softmax_backward(
 
 class _Attend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, edges: Pattern, h: Tensor, source: Tensor, target: Tensor) -> Tensor:
-        weights, scores = edge_softmax(edges, source, target)
+    def forward(
+        ctx: Any,
+        edges: Pattern,
+        h: Tensor,
+        source: Tensor,
+        target: Tensor,
+        log_weights: Tensor | None,
+    ) -> Tensor:
+        weights, scores = edge_softmax(edges, source, target, log_weights)
         ctx.edges = edges
         ctx.save_for_backward(h, weights, scores)
         return SparseMatrix(edges, weights).times(h)
@@ -63,4 +80,4 @@ class _Attend(torch.autograd.Function):
         of_ends = edge_softmax_backward(edges, edge_products(edges, grad, h), weights, scores)
         needs_h = ctx.needs_input_grad[1]
         grad_h = SparseMatrix(edges, weights).transposed_times(grad) if needs_h else None
-        return None, grad_h, *of_ends
+        return None, grad_h, *of_ends, None

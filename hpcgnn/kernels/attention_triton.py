@@ -13,9 +13,12 @@ _SLOPE = tl.constexpr(NEGATIVE_SLOPE)
 _LOWEST = tl.constexpr(-3.0e38)
 
 
-def edge_softmax(edges: Pattern, source: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+def edge_softmax(
+    edges: Pattern, source: Tensor, target: Tensor, log_weights: Tensor | None
+) -> tuple[Tensor, Tensor]:
     weights, scores = (source.new_empty(len(edges.columns)) for _ in range(2))
-    _launch_rows(_edge_softmax, edges.by_row, edges.columns, source, target, weights, scores)
+    given = (edges.columns, log_weights, source, target)
+    _launch_rows(_edge_softmax, edges.by_row, *given, weights, scores)
     return weights, scores
 
 
@@ -41,7 +44,7 @@ def edge_softmax_backward(
     return of_sources, of_targets
 
 
-def _launch_rows(kernel: triton.JITFunction, matrix: Csr, *args: Tensor) -> None:
+def _launch_rows(kernel: triton.JITFunction, matrix: Csr, *args: Tensor | None) -> None:
     """A hub gets a program to itself, and short rows share one."""
     shapes = ((1, 2048), (8, 32))
     for rows, (tile_rows, tile_edges) in zip(matrix.long_and_short_rows, shapes, strict=True):
@@ -64,15 +67,18 @@ def _own_rows(count, rows, offsets, ROWS: tl.constexpr, EDGES: tl.constexpr):
 
 
 @triton.jit
-def _scores(columns, source, of_target, entry, end):
+def _scores(columns, log_weights, source, of_target, entry, end):
     column = tl.load(columns + entry, entry < end, other=0)
     score = tl.load(source + column, entry < end, other=0.0) + of_target
-    return score, tl.where(entry < end, tl.where(score > 0, score, score * _SLOPE), _LOWEST)
+    exponent = tl.where(score > 0, score, score * _SLOPE)
+    if log_weights is not None:
+        exponent += tl.load(log_weights + entry, entry < end, other=0.0)
+    return score, tl.where(entry < end, exponent, _LOWEST)
 
 
 @triton.jit(do_not_specialize=["count", "source", "target"])
 def _edge_softmax(
-    count, rows, offsets, columns, source, target, weights, scores,
+    count, rows, offsets, columns, log_weights, source, target, weights, scores,
     ROWS: tl.constexpr, EDGES: tl.constexpr,
 ):  # fmt: skip
     row, exists, entries, end, longest = _own_rows(count, rows, offsets, ROWS, EDGES)
@@ -80,7 +86,7 @@ def _edge_softmax(
     peaks = tl.full((ROWS, EDGES), _LOWEST, tl.float32)
     totals = tl.zeros((ROWS, EDGES), tl.float32)
     for first in range(0, longest, EDGES):
-        _, exponent = _scores(columns, source, of_target, entries + first, end)
+        _, exponent = _scores(columns, log_weights, source, of_target, entries + first, end)
         higher = tl.maximum(peaks, exponent)
         totals = totals * tl.exp(peaks - higher) + tl.exp(exponent - higher)
         peaks = higher
@@ -88,7 +94,7 @@ def _edge_softmax(
     total = tl.sum(totals * tl.exp(peaks - peak), 1, keep_dims=True)
     for first in range(0, longest, EDGES):
         entry = entries + first
-        score, exponent = _scores(columns, source, of_target, entry, end)
+        score, exponent = _scores(columns, log_weights, source, of_target, entry, end)
         tl.store(scores + entry, score, entry < end)
         tl.store(weights + entry, tl.exp(exponent - peak) / total, entry < end)
 

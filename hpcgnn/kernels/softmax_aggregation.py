@@ -22,15 +22,23 @@ _BLOCK_ELEMENTS = 1 << 22
 
 
 def softmax_aggregate(
-    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+    adjacency: SparseMatrix,
+    x: Tensor,
+    t: Tensor | None,
+    channels: int,
+    log_weights: Tensor | None = None,
 ) -> Tensor:
-    """Without `t`, it is 1. Any channels of x beyond `channels` are padding."""
-    return _Aggregate.apply(adjacency, x, t, channels)
+    """Without `t`, it is 1. Any channels of x beyond `channels` are padding.
+
+    Unless all values of `adjacency` are 1, they are weights whose largest in each row is 1, and
+    `log_weights` has their logarithms.
+    """
+    return _Aggregate.apply(adjacency, x, t, channels, log_weights)
 
 
 @Kernel
 def aggregate(
-    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int, log_weights: Tensor | None
 ) -> tuple[Tensor, Sequence[Tensor]]:
     """The result, and what the backward pass needs besides it."""
     positive = x.relu()
@@ -46,13 +54,19 @@ def aggregate(
     totals = adjacency.times(weights).clamp_min_(1e-25)
     out = adjacency.times(weights * messages).div_(totals)
     for block in _blocks(adjacency.pattern, large):
-        out[:, block] = _over_edges(adjacency.pattern, messages[:, block], t)[-1].to(out.dtype)
+        *_, means = _over_edges(adjacency.pattern, messages[:, block], t, log_weights)
+        out[:, block] = means.to(out.dtype)
     return out, (positive, messages, weights, totals, large)
 
 
 @Kernel
 def aggregate_backward(
-    adjacency: SparseMatrix, grad: Tensor, t: Tensor | None, out: Tensor, saved: Sequence[Tensor]
+    adjacency: SparseMatrix,
+    grad: Tensor,
+    t: Tensor | None,
+    out: Tensor,
+    saved: Sequence[Tensor],
+    log_weights: Tensor | None,
 ) -> tuple[Tensor, Tensor | None]:
     """The gradients of x and t.
 
@@ -65,7 +79,7 @@ def aggregate_backward(
     of_exponents = adjacency.transposed_times(shares.mul_(out)).mul_(weights)
     of_exponents.neg_().addcmul_(direct, messages)
     for block in _blocks(edges, large):
-        on_edges, pulls, means = _over_edges(edges, messages[:, block], t)
+        on_edges, pulls, means = _over_edges(edges, messages[:, block], t, log_weights)
         pulls *= grad[:, block].index_select(0, edges.rows)
         direct[:, block] = edges.column_sums(pulls).to(grad.dtype)
         pulls *= on_edges.sub_(means.index_select(0, edges.rows))
@@ -82,24 +96,35 @@ def _blocks(edges: Pattern, channels: Tensor) -> Sequence[Tensor]:
     return channels.split(width) if len(channels) else ()
 
 
-def _over_edges(edges: Pattern, messages: Tensor, t: Tensor | None) -> tuple[Tensor, ...]:
+def _over_edges(
+    edges: Pattern, messages: Tensor, t: Tensor | None, log_weights: Tensor | None
+) -> tuple[Tensor, ...]:
     """Each edge's message and weight, and each target's mean, in fp32."""
     on_edges = messages.float().index_select(0, edges.columns)
-    weights = edges.row_softmax(on_edges if t is None else on_edges * t)
+    exponents = on_edges if t is None else on_edges * t
+    weights = edges.row_softmax(
+        exponents if log_weights is None else exponents + log_weights[:, None]
+    )
     return on_edges, weights, edges.by_row.reduce(weights * on_edges)
 
 
 class _Aggregate(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+        ctx: Any,
+        adjacency: SparseMatrix,
+        x: Tensor,
+        t: Tensor | None,
+        channels: int,
+        log_weights: Tensor | None,
     ) -> Tensor:
-        out, saved = aggregate(adjacency, x, t, channels)
-        ctx.adjacency = adjacency
+        out, saved = aggregate(adjacency, x, t, channels, log_weights)
+        ctx.adjacency, ctx.log_weights = adjacency, log_weights
         ctx.save_for_backward(t, out, *saved)
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         t, out, *saved = ctx.saved_tensors
-        return None, *aggregate_backward(ctx.adjacency, grad, t, out, saved), None
+        grads = aggregate_backward(ctx.adjacency, grad, t, out, saved, ctx.log_weights)
+        return None, *grads, None, None

@@ -22,21 +22,26 @@ _UNROLL = tl.constexpr(4)
 
 
 def aggregate(
-    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int
+    adjacency: SparseMatrix, x: Tensor, t: Tensor | None, channels: int, log_weights: Tensor | None
 ) -> tuple[Tensor, Sequence[Tensor]]:
     matrix, x = adjacency.pattern.by_row, x.contiguous()
     out = x.new_empty(len(matrix), x.shape[1])
     log_sums = torch.empty_like(out, dtype=torch.float32)
-    sources: tuple[Tensor | None, ...] = (matrix.columns, t, x, None)
+    sources: tuple[Tensor | None, ...] = (matrix.columns, log_weights, t, x, None)
     for pieces in matrix.rounds:
         partials = new_partials(pieces, out), new_partials(pieces, out)
         launch_pieces(_aggregate, pieces, out, log_sums, *partials, *sources, channels)
-        sources = (None, None, *partials)
+        sources = (None, None, None, *partials)
     return out, (x, log_sums)
 
 
 def aggregate_backward(
-    adjacency: SparseMatrix, grad: Tensor, t: Tensor | None, out: Tensor, saved: Sequence[Tensor]
+    adjacency: SparseMatrix,
+    grad: Tensor,
+    t: Tensor | None,
+    out: Tensor,
+    saved: Sequence[Tensor],
+    log_weights: Tensor | None,
 ) -> tuple[Tensor, Tensor | None]:
     (x, log_sums), pattern = saved, adjacency.pattern
     matrix, pieces = pattern.by_column, pattern.by_column.rounds[0]
@@ -44,7 +49,10 @@ def aggregate_backward(
     partials = new_partials(pieces, grad_x)
     # Only the sum of t's terms matters, so each piece has a row of its own.
     terms = None if t is None else x.new_empty(pieces.table.shape[1], x.shape[1], dtype=t.dtype)
-    arguments = (partials, terms, matrix.columns, t, x, grad.contiguous(), out, log_sums)
+    if log_weights is not None:
+        log_weights = log_weights.index_select(0, pattern.transposed_order)
+    edges = (matrix.columns, log_weights)
+    arguments = (partials, terms, *edges, t, x, grad.contiguous(), out, log_sums)
     launch_pieces(_aggregate_backward, pieces, grad_x, *arguments)
     add_up_hubs(matrix, partials, grad_x)
     return grad_x, None if terms is None else terms.sum().view(1)
@@ -52,8 +60,8 @@ def aggregate_backward(
 
 @triton.jit(do_not_specialize=["pieces", "t", "channels"])
 def _aggregate(
-    pieces, width, table, out, log_sums, partial_out, partial_log_sums, columns, t, x, exponents,
-    channels, ROWS: tl.constexpr, CHANNELS: tl.constexpr,
+    pieces, width, table, out, log_sums, partial_out, partial_log_sums, columns, log_weights, t, x,
+    exponents, channels, ROWS: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     piece, channel = tile(ROWS, CHANNELS)
     start, length, destination, longest = load_pieces(table, piece, pieces)
@@ -71,6 +79,8 @@ def _aggregate(
                 source = tl.load(columns + entry, exists, other=0)
                 message = _message(load_rows(x, source, channel, width, exists))
                 exponent = message * temperature
+                if log_weights is not None:
+                    exponent += tl.load(log_weights + entry, exists, other=0.0)
             # Of the old sums and the new term, the one with the lower exponent is scaled down.
             is_higher = exists & (exponent > peak)
             lesser = tl.where(exists, tl.exp(-tl.abs(exponent - peak)), 0.0)
@@ -86,7 +96,7 @@ def _aggregate(
 
 @triton.jit(do_not_specialize=["pieces", "t"])
 def _aggregate_backward(
-    pieces, width, table, grad_x, partials, terms, targets, t, x, grad, out, log_sums,
+    pieces, width, table, grad_x, partials, terms, targets, log_weights, t, x, grad, out, log_sums,
     ROWS: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     piece, channel = tile(ROWS, CHANNELS)
@@ -102,8 +112,10 @@ def _aggregate_backward(
         for step in tl.static_range(_UNROLL):
             entry, exists = start + first + step, first + step < length
             target = tl.load(targets + entry, exists, other=0)
-            log_weight = exponent - load_rows(log_sums, target, channel, width, exists)
-            pull = tl.exp(tl.minimum(log_weight, 0.0))
+            log_share = exponent - load_rows(log_sums, target, channel, width, exists)
+            if log_weights is not None:
+                log_share += tl.load(log_weights + entry, exists, other=0.0)
+            pull = tl.exp(tl.minimum(log_share, 0.0))
             pull *= load_rows(grad, target, channel, width, exists)
             direct += pull
             of_exponent += pull * (message - load_rows(out, target, channel, width, exists))

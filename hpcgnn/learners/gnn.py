@@ -10,6 +10,7 @@ from hpcgnn.data.graph import Graph
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.learners.base import State, Trained, check_features
+from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import is_plug_in, lookup, settings_in_use
 from hpcgnn.task.scaling import Scaler
 from hpcgnn.task.task import Task
@@ -44,6 +45,7 @@ class GNN:
                 features=task.graph.features.shape[1],
                 classes=task.classes,
                 scaler=scaler,
+                relations=network.relations,
                 weights=network.weights(),
             )
             fitted.history = History(
@@ -70,6 +72,7 @@ class FittedGNN(Trained):
     features: int
     classes: int
     scaler: Scaler
+    relations: Relations
     weights: Arrays
     """Under the names and in the shapes of PyG's layers."""
 
@@ -86,6 +89,7 @@ class FittedGNN(Trained):
             "plug_in" if is_plug_in(self.model) else "model": self.model,
             "settings": science(settings_in_use(self.model, self.settings)),
             **{name: getattr(self, name) for name in ("features", "classes", "scaler", "weights")},
+            "relations": self.relations,
         }
 
     @classmethod
@@ -95,6 +99,7 @@ class FittedGNN(Trained):
         elif is_plug_in(state["model"]):
             raise HpcgnnError(f"The saved model names {state['model']} as a built-in one.")
         state["settings"], state["scaler"] = Settings(**state["settings"]), Scaler(*state["scaler"])
+        state["relations"] = Relations.from_json(state.get("relations", ()))
         return cls(**state)
 
     def _network(self, graph: Graph) -> Network:
@@ -102,10 +107,11 @@ class FittedGNN(Trained):
         network = make_network(
             self.model,
             self.settings,
-            graph.adjacency,
+            graph,
             self.scaler.apply(graph.features),
             classes=self.classes,
             group=ProcessGroup(default_device()),
+            relations=self.relations,
         )
         network.load(self.weights)
         return network

@@ -15,6 +15,7 @@ import lightgbm
 from hpcgnn.data.graph import Graph
 from hpcgnn.learners.aggregates import Aggregates
 from hpcgnn.learners.base import State, Trained, check_features
+from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import TreeCost
 from hpcgnn.task.calibration import log_probabilities
 from hpcgnn.task.streams import Stream
@@ -33,8 +34,8 @@ class Trees:
     def fit(self, task: Task, control: Control | None = None) -> "FittedTrees | Pruned | Suspended":
         control, features = control or Control(), task.features()
         with tuned_process(self.settings.threads):
-            aggregates = Aggregates.fit(task, features, self.settings.hops)
-            table = aggregates.table(task.graph.adjacency, features)
+            aggregates = Aggregates.fit(task, features, self.settings)
+            table = aggregates.table(task.graph, features)
             boosting = _Boosting(table, task, self.settings)
             if stopped := train(boosting, self.settings, control):
                 return stopped
@@ -72,7 +73,7 @@ class FittedTrees(Trained):
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
         check_features(graph, self.features)
-        return _predict(self.booster, self.aggregates.table(graph.adjacency, graph.features))
+        return _predict(self.booster, self.aggregates.table(graph, graph.features))
 
     def state(self) -> State:
         text = self.booster.model_to_string()
@@ -81,7 +82,9 @@ class FittedTrees(Trained):
     @classmethod
     def from_state(cls, state: State) -> Self:
         booster = lightgbm.Booster(model_str=state["trees"])
-        return cls(state["features"], Aggregates(*state["aggregates"]), booster)
+        hops, own, spread, components, *rest = state["aggregates"]
+        aggregates = Aggregates(hops, own, spread, components, *map(Relations.from_json, rest))
+        return cls(state["features"], aggregates, booster)
 
 
 class _Boosting:

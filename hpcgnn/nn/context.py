@@ -1,6 +1,6 @@
 """The graph context: all that a layer may know about the graph, the device and the precision."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -22,7 +22,7 @@ from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.kernels.product import SparseMatrix
 from hpcgnn.kernels.softmax_aggregation import softmax_aggregate
 from hpcgnn.nn.linear import Rows
-from hpcgnn.nn.operators import Operator, neighbours
+from hpcgnn.nn.operators import Operator, relative_to_heaviest
 
 type Memo = dict[Hashable, Any]
 
@@ -30,6 +30,8 @@ _DENSEST_SPARSE_INPUT = 0.12
 """Above this share of non-zeros, a dense product is the faster one."""
 _DENSEST_SPARSE_INPUT_ON_A_GPU = 0.05
 """A GPU's dense products win far sooner. Above this share, dense rows are hardly larger."""
+_LIGHTEST_WEIGHT = 1e-30
+"""It keeps a weight's logarithm finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +59,18 @@ class GraphContext:
         dtype: torch.dtype = torch.float32,
         pads: bool = False,
         partition: Partition | None = None,
+        relations: Sequence[sp.csr_array] = (),
     ) -> None:
-        """Without a partition, one worker owns the whole graph. Its nodes are the targets."""
+        """Without a partition, one worker owns the whole graph. Its nodes are the targets.
+
+        Layers see one of `relations` at a time, each a matrix of positive weights. Without any,
+        they see `adjacency`.
+        """
         self.device, self.dtype = torch.device(device), dtype
         self.partition = partition or Partition(
             adjacency, np.zeros(adjacency.shape[0]), ProcessGroup(self.device)
         )
-        self._adjacency, self._pads = adjacency, pads
+        self._relations, self._relation, self._pads = relations or [adjacency], 0, pads
         self._targets = self._all = _Targets(
             self.partition.nodes, self._moved(self.partition.nodes), None
         )
@@ -75,6 +82,10 @@ class GraphContext:
         rows = self.partition.rows_of(nodes)
         owned = self.partition.nodes[rows]
         return self._but(_targets=_Targets(owned, self._moved(owned), self._moved(rows)))
+
+    def along(self, relation: int) -> Self:
+        """The view whose edges are those of one relation."""
+        return self._but(_relation=relation)
 
     def keyed(self, keys: DropoutKeys) -> Self:
         """The view whose dropout follows a run's epochs."""
@@ -166,12 +177,17 @@ class GraphContext:
 
     def attend(self, operator: Operator, h: Tensor, *, source: Tensor, target: Tensor) -> Tensor:
         """Σⱼ softmaxⱼ(LeakyReLU(sourceⱼ + targetᵢ)) hⱼ over the operator's edges into each node."""
-        with_halo = self.partition.with_halo
-        return attend(self.edges(operator), with_halo(h), with_halo(source), self.targets(target))
+        h, source = self.partition.with_halo(h), self.partition.with_halo(source)
+        edges, log_weights = self.edges(operator), self._log_weights(operator)
+        return attend(edges, h, source, self.targets(target), log_weights)
 
     def softmax_aggregate(self, x: Tensor, t: Tensor | None, channels: int) -> Tensor:
         """Σⱼ softmaxⱼ(t·mⱼ) mⱼ over each node's neighbours, for m = ReLU(x) + ε in each channel."""
-        return softmax_aggregate(self._matrix(neighbours), self.partition.with_halo(x), t, channels)
+        matrix, log_weights = (
+            self._matrix(relative_to_heaviest),
+            self._log_weights(relative_to_heaviest),
+        )
+        return softmax_aggregate(matrix, self.partition.with_halo(x), t, channels, log_weights)
 
     def batch_norm_relu(self, norm: nn.BatchNorm1d, compute: Callable[[Self], Tensor]) -> Tensor:
         """Of what `compute` gives for a view. Training takes the whole graph's statistics."""
@@ -198,11 +214,20 @@ class GraphContext:
     def _matrix(self, operator: Operator) -> SparseMatrix:
         def build() -> SparseMatrix:
             block = self.partition.known_columns(
-                sp.csr_array(operator(self._adjacency))[self.nodes]
+                sp.csr_array(operator(self._relations[self._relation]))[self.nodes]
             )
             return SparseMatrix.of(block, self.device, self.dtype)
 
-        return self.constant(operator, build)
+        return self.constant((operator, self._relation), build)
+
+    def _log_weights(self, operator: Operator) -> Tensor | None:
+        """With these in its exponents, a softmax counts an edge as often as its weight says."""
+
+        def build() -> Tensor | None:
+            weights = self._matrix(operator).values.float()
+            return None if (weights == 1).all() else weights.clamp_min(_LIGHTEST_WEIGHT).log()
+
+        return self.constant(("log weights", operator, self._relation), build)
 
     def _moved(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)

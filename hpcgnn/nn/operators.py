@@ -1,7 +1,7 @@
 """Fixed matrices that layers propagate with, each a function of the adjacency matrix A.
 
-A holds a 1 at (target, source) for each edge. The normalisations follow PyG's, on one-way edges
-too. The graph context builds each matrix once.
+A holds each edge's weight, or 1, at (target, source), and a degree is a sum of weights. The
+normalisations follow PyG's, on one-way edges too. The graph context builds each matrix once.
 """
 
 from collections.abc import Callable
@@ -25,6 +25,11 @@ def neighbours_and_self(adjacency: sp.csr_array) -> sp.csr_array:
 def neighbour_mean(adjacency: sp.csr_array) -> sp.csr_array:
     """D⁻¹ A, with in-degrees D"""
     return _inverse_power(adjacency.sum(axis=1), 1) @ adjacency
+
+
+def relative_to_heaviest(adjacency: sp.csr_array) -> sp.csr_array:
+    """M⁻¹ A, with each row's largest weight in M"""
+    return _inverse_power(adjacency.max(axis=1).toarray(), 1) @ adjacency
 
 
 def normalised(adjacency: sp.csr_array) -> sp.csr_array:

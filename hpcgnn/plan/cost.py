@@ -5,6 +5,7 @@ from math import log2
 from typing import NamedTuple
 
 from hpcgnn.data.info import GraphSize
+from hpcgnn.nn.relations import most_relations
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.registry import SPARSE_PENALTY, LayerCost, TreeCost, settings_in_use
 from hpcgnn.train.settings import Settings
@@ -41,7 +42,9 @@ def estimate(spec: RunSpec) -> Cost:
 
 def _of_trees(spec: RunSpec, trees: TreeCost) -> Cost:
     size, settings = spec.dataset.size, spec.settings
-    columns, a_round = trees.columns(size.features), 1 if size.classes == 2 else size.classes
+    relations = _relations(spec)
+    columns = trees.columns(size.features, relations if relations > 1 or size.is_weighted else 0)
+    a_round = 1 if size.classes == 2 else size.classes
     # Each level of a tree visits its nodes, and each leaf scans a histogram of each column.
     histograms = columns * trees.leaves * trees.BINS
     visits = size.nodes * columns * log2(trees.leaves) / 4 + histograms
@@ -61,6 +64,9 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     if layer.has_mlp:
         maps = [(inputs, out, 0 if inputs == out else count) for inputs, out, count in maps]
         maps += [(out, 2 * out, 2) for out in widths[1:]]
+    relations = _relations(spec)
+    maps = [(inputs, out, count * relations) for inputs, out, count in maps]
+    edges = size.edges * (2 if relations > 1 and settings.direction == "both" else 1)
     if settings.linear_skip or settings.residual:
         maps = [(inputs, out, count + 1) for inputs, out, count in maps]
     if settings.head == "linear":
@@ -79,7 +85,7 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     work = (
         2 * min(values * SPARSE_PENALTY, dense_values) * first_outputs
         + 3 * size.nodes * (parameters - size.features * first_outputs)
-        + 2 * size.edges * sum(widths[1:]) * layer.propagations * SPARSE_PENALTY
+        + 2 * edges * sum(widths[1:]) * layer.propagations * SPARSE_PENALTY
         + _EPOCH_OVERHEAD
     )
     if layer.has_mlp or settings.norm == "batch" or settings.dropout:
@@ -89,15 +95,15 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
     # A filter that propagates first keeps each hop of its input, as the first and last may.
     hops = 3 * layer.propagations * max(widths[1:], default=0) if layer.keeps_hops else 0
-    channels = (layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden
-    channels += in_flight + hops
+    channels = (relations * layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden
+    channels += in_flight + relations * hops
     channel_bytes = size.nodes * (2 if settings.precision == "bf16" else 4)
     input_memory = min(48 * values, 12 * dense_values)
     memory = (
         channels * channel_bytes
         + input_memory
         + parameters * _BYTES_A_PARAMETER
-        + size.edges * (_BYTES_AN_EDGE + layer.bytes_an_edge * len(widths))
+        + edges * (_BYTES_AN_EDGE + layer.bytes_an_edge * len(widths))
     )
     if layer.has_messages:
         # A PyG layer puts a message on every edge, and may do so before it projects.
@@ -105,6 +111,12 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
         work, memory = _SECOND_PASS * (work + _MESSAGE_PENALTY * messages), memory + 4 * messages
     undivided = parameters * _BYTES_A_PARAMETER + 2 * max(widths[1:], default=0) * channel_bytes
     return Cost(work * settings.epochs, int(memory), parameters, input_memory, undivided)
+
+
+def _relations(spec: RunSpec) -> int:
+    """At most. A model that treats them apart has a layer, or columns, for each."""
+    direction = settings_in_use(spec.model, spec.settings).get("direction")
+    return most_relations(spec.dataset.size, direction) if direction else 1
 
 
 def likely_epochs(settings: Settings, done: int = 0) -> int:

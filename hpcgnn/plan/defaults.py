@@ -47,6 +47,8 @@ class DataDefaults:
         if key not in self._by_split:
             self._by_split[key] = self._for_rare_classes(*key)
         own = {"split": Default("given", "it has a split of its own")} if is_usable else {}
+        if self._dataset.size.is_directed:
+            own["direction"] = Default("both", "its edges are directed")
         return self._by_split[key] | own
 
     def values(self, seed: int = 0) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from torch import nn
 
 from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.foreign import ForeignEncoder
+from hpcgnn.nn.hetero import HeteroConv
 from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
 from hpcgnn.registry import Model, check_model, lookup
 from hpcgnn.task.streams import Stream
@@ -16,7 +17,7 @@ from hpcgnn.train.settings import Settings
 
 
 def build_model(
-    model: str, settings: Settings, *, features: int, classes: int, seed: int
+    model: str, settings: Settings, *, features: int, classes: int, seed: int, relations: int = 1
 ) -> NodeClassifier:
     """A model on the CPU, so that a seed gives the same first weights on every device."""
     check_model(model, settings)
@@ -26,7 +27,7 @@ def build_model(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed))
         encoder = (ForeignEncoder if record.is_plug_in else Encoder)(
-            partial(_conv, record, settings),
+            partial(_conv, record, settings, relations),
             widths,
             ends_in_logits=head == "none",
             norm=settings.norm,
@@ -44,8 +45,12 @@ def build_model(
 
 
 def _conv(
-    model: Model, settings: Settings, inputs: int, outputs: int, is_logits: bool
+    model: Model, settings: Settings, relations: int, inputs: int, outputs: int, is_logits: bool
 ) -> nn.Module:
     if model.is_plug_in:
         return make_layer(model.name, settings.layer_args, inputs, outputs, is_logits=is_logits)
-    return resolve_name(str(model.layer))(inputs, outputs, **model.arguments(settings, is_logits))
+    arguments = model.arguments(settings, is_logits)
+    make = partial(resolve_name(str(model.layer)), inputs, outputs, **arguments)
+    if relations == 1 or not model.sees_edges(arguments):
+        return make()
+    return HeteroConv(make() for _ in range(relations))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 
 from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.kernels.process_group import ProcessGroup
-from hpcgnn.registry import lookup
+from hpcgnn.nn.relations import Relations
+from hpcgnn.registry import lookup, settings_in_use
 from hpcgnn.task.evaluation import evaluate
 from hpcgnn.task.scaling import Scaler
 from hpcgnn.task.streams import Stream
@@ -152,9 +152,9 @@ def make_trainer(
     features = task.features()
     scaler = Scaler.fit(features, settings.feature_scaling)
     features = scaler.apply(features)
-    adjacency, loss = task.graph.adjacency, make_loss(lookup(model).loss, settings, group.device)
+    loss = make_loss(lookup(model).loss, settings, group.device)
     network = make_network(
-        model, settings, adjacency, features, classes=task.classes, group=group, seed=task.seed
+        model, settings, task.graph, features, classes=task.classes, group=group, seed=task.seed
     )
     weights = task.class_weights(settings.class_weights)
     return Trainer(network, task, settings, loss, class_weights=weights, plotted=plotted), scaler
@@ -163,19 +163,32 @@ def make_trainer(
 def make_network(
     model: str,
     settings: Settings,
-    adjacency: sp.csr_array,
+    graph: Graph,
     features: FeatureMatrix,
     *,
     classes: int,
     group: ProcessGroup,
     seed: int = 0,
+    relations: Relations | None = None,
 ) -> Network:
+    """`relations` are those of the graph that the model was trained on, if it has been."""
+    if relations is None:
+        direction = settings_in_use(model, settings).get("direction", "forward")
+        relations = Relations.fit(graph, direction)
     # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
     is_cautious = lookup(model).is_plug_in and settings.precision == "auto"
     return Network(
-        build_model(model, settings, features=features.shape[1], classes=classes, seed=seed),
-        adjacency,
+        build_model(
+            model,
+            settings,
+            features=features.shape[1],
+            classes=classes,
+            seed=seed,
+            relations=relations.size,
+        ),
+        graph,
         features,
+        relations=relations,
         classes=classes,
         precision="fp32" if is_cautious else settings.precision,
         group=group,

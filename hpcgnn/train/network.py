@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from hpcgnn.data.graph import FeatureMatrix
+from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.kernels.fast_path import fast_path
 from hpcgnn.kernels.partition import Partition
 from hpcgnn.kernels.process_group import ProcessGroup
@@ -16,6 +15,7 @@ from hpcgnn.nn.context import GraphContext, Memo
 from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.linear import dense
 from hpcgnn.nn.models import NodeClassifier
+from hpcgnn.nn.relations import Relations
 from hpcgnn.train.hardware import DTYPES, choose_precision
 from hpcgnn.train.weights import Arrays, Weights, to_arrays
 
@@ -26,9 +26,10 @@ class Network:
     def __init__(
         self,
         model: NodeClassifier,
-        adjacency: sp.csr_array,
+        graph: Graph,
         features: FeatureMatrix,
         *,
+        relations: Relations,
         classes: int,
         precision: str,
         group: ProcessGroup,
@@ -39,6 +40,8 @@ class Network:
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
         self._is_foreign, fast = isinstance(model.encoder, ForeignEncoder), fast_path(group.device)
         self.can_replay = fast.replay and group.size == 1 and not self._is_foreign
+        self.relations, graph = relations, relations.aligned(graph)
+        adjacency = relations.links(graph)
         self.partition = Partition(adjacency, group.owners_of(adjacency.shape[0]), group)
         self.context = GraphContext(
             adjacency,
@@ -46,6 +49,7 @@ class Network:
             dtype=DTYPES[self.precision],
             pads=fast.padding and not self._is_foreign,
             partition=self.partition,
+            relations=() if self._is_foreign else relations.matrices(graph),
         )
         self.model = model.to(group.device)
         self._modules = list(model.modules())

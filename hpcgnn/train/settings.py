@@ -32,6 +32,8 @@ class Settings:
     """The width of each graph layer. Without a head, the last is the number of classes."""
     k: int = 3
     """K of `tag` (hops) and `cheb` (terms)."""
+    direction: Literal["forward", "both"] = "forward"
+    """With `both`, a directed edge's source also hears from its target, through other weights."""
     gat_heads: int = 1
     """They share a layer's width."""
     learn_aggregator: bool = False

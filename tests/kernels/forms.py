@@ -17,6 +17,7 @@ from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.kernels.product import SparseMatrix
 from hpcgnn.kernels.softmax_aggregation import softmax_aggregate
 from hpcgnn.kernels.update import AdamState, adam_step, copy_if
+from hpcgnn.nn.operators import relative_to_heaviest
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 KERNELS_ALONE = FastPath(replay=False)
@@ -78,6 +79,23 @@ def _softmax_aggregate(given, t):
     return (softmax_aggregate(given.matrix(ones=True), given.rows(COLUMNS), t, given.width),)
 
 
+def _weighted_softmax_aggregate(given):
+    matrix = SparseMatrix.of(
+        relative_to_heaviest(awkward_matrix() ** 9), given.device, torch.bfloat16
+    )
+    weights = matrix.values.float()
+    matrix = SparseMatrix(matrix.pattern, weights.to(given.dtype))
+    return (softmax_aggregate(matrix, given.rows(COLUMNS), None, given.width, weights.log()),)
+
+
+def _attention(given, *, weighted):
+    edges, ends = (
+        given.matrix().pattern,
+        (given.rows(COLUMNS), given.vector(COLUMNS, 3), given.vector(ROWS, 3)),
+    )
+    return (attend(edges, *ends, given.numbers(len(edges.columns)) if weighted else None),)
+
+
 def _cross_entropy(given):
     logits = given.numbers(ROWS, given.width, scale=given.scale).to(given.dtype)
     logits[:4] = 1  # ties go to the first class
@@ -99,9 +117,9 @@ def _update(given):
 
 OPERATIONS = {
     "product": lambda g: (g.matrix() @ g.rows(COLUMNS),),
-    "attention": lambda g: (
-        attend(g.matrix().pattern, g.rows(COLUMNS), g.vector(COLUMNS, 3), g.vector(ROWS, 3)),
-    ),
+    "attention": lambda g: _attention(g, weighted=False),
+    "weighted attention": lambda g: _attention(g, weighted=True),
+    "weighted softmax aggregation": _weighted_softmax_aggregate,
     "softmax aggregation": lambda g: _softmax_aggregate(g, None),
     "softmax aggregation with t": lambda g: _softmax_aggregate(g, -0.5 / g.scale),
     "bias": lambda g: (activate(g.rows(ROWS), g.vector(g.width)),),

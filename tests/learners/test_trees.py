@@ -22,8 +22,8 @@ QUICK = Settings(epochs=25, shrinkage=0.2, leaves=8, threads=1)
 
 
 def table_of(graph, hops=2):
-    aggregates = Aggregates.fit(make_task(graph, QUICK, 0), graph.features, hops)
-    return aggregates, aggregates.table(graph.adjacency, graph.features)
+    aggregates = Aggregates.fit(make_task(graph, QUICK, 0), graph.features, Settings(hops=hops))
+    return aggregates, aggregates.table(graph, graph.features)
 
 
 def test_the_table_is_that_of_a_loop_over_each_node_s_neighbours():
@@ -42,6 +42,26 @@ def test_the_table_is_that_of_a_loop_over_each_node_s_neighbours():
     expected = [x, degrees, out_degrees, deviations, means, over_neighbours(np.mean, means)]
     np.testing.assert_allclose(table_of(graph)[1], np.column_stack(expected), atol=1e-3)
     np.testing.assert_allclose(table_of(graph, hops=0)[1], x, atol=1e-6)
+
+
+def test_each_type_and_direction_gets_columns_of_its_own():
+    edges = np.array([[0, 1, 1, 3, 0], [2, 2, 2, 2, 4]])
+    graph = Graph.build(
+        edge_index=edges,
+        features=np.array([[10.0], [20], [30], [40], [50]]),
+        labels=np.arange(5) % 2,
+        edge_weight=np.array([1.0, 3, 7, 4, 2]),
+        edge_type=np.array([0, 0, 1, 0, 1]),
+        directed=True,
+    )
+    settings = Settings(hops=1, direction="both")
+    aggregates = Aggregates.fit(make_task(graph, QUICK, 0), graph.features, settings)
+    # For each relation: edges, total weight, largest weight, mean feature and mean degree.
+    of_relations = aggregates.table(graph, graph.features)[:, -20:].reshape(5, 4, 5)
+    none = [0] * 5
+    into_2 = [[3, 8, 4, (10 + 60 + 160) / 8, (2 + 3 + 4) / 8], [1, 7, 7, 20, 1], none, none]
+    np.testing.assert_allclose(of_relations[2], into_2)
+    np.testing.assert_allclose(of_relations[0], [none, none, [1, 1, 1, 30, 3], [1, 2, 2, 50, 1]])
 
 
 @pytest.mark.parametrize("density", [0.1, 1.0])

@@ -46,7 +46,7 @@ GRAPHS = {
 }
 
 
-def assert_parity(ours, stock, graph, device="cpu"):
+def assert_parity(ours, stock, graph, device="cpu", relations=()):
     """Under 1e-4 of a layer's whole gradient, or within 4x of stock fp32's own error."""
     with torch.no_grad():
         generator = torch.Generator().manual_seed(0)
@@ -55,7 +55,10 @@ def assert_parity(ours, stock, graph, device="cpu"):
     stock.load_state_dict(ours.state_dict())
     stock.train(ours.training)
     context = GraphContext(
-        graph.adjacency, device=device, pads=fast_path(torch.device(device)).padding
+        graph.adjacency,
+        device=device,
+        pads=fast_path(torch.device(device)).padding,
+        relations=relations,
     )
     x = context.input(graph.features)
     is_dense = isinstance(x, torch.Tensor)

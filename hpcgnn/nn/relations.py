@@ -1,0 +1,98 @@
+"""A graph's edges, divided into the sets that a model treats apart. It needs no torch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from hpcgnn.data.graph import Graph
+from hpcgnn.data.info import GraphSize
+
+MOST_RELATIONS = 8
+"""In one direction. Each costs a whole layer, so beyond this the rarest share the last one."""
+
+
+class Relations(NamedTuple):
+    """What a model learnt of its training graph's edges, so that it reads any other graph alike.
+
+    Each edge type is a relation, and so are its negative weights and, if asked for, its reverse.
+    The defaults stand for a graph with none of these.
+    """
+
+    is_weighted: bool = False
+    type_names: tuple[str, ...] = ()
+    of_kinds: tuple[int, ...] = (0, -1)
+    """The relation of each type's positive and then negative edges, or -1 if there were none."""
+    reverses: bool = False
+
+    @classmethod
+    def fit(cls, graph: Graph, direction: str = "forward") -> Self:
+        names = graph.edge_type_names
+        relations = cls(graph.edge_weight is not None, names)
+        if _has_values(graph) and graph.adjacency.nnz:
+            counts = np.bincount(_kinds(graph), minlength=2 * max(len(names), 1))
+            ranks = np.argsort(np.argsort(-counts, kind="stable"))
+            of_kinds = np.where(counts > 0, ranks.clip(max=MOST_RELATIONS - 1), -1)
+            relations = relations._replace(of_kinds=tuple(of_kinds.tolist()))
+        reverses = direction == "both" and any((m != m.T).nnz for m in relations.matrices(graph))
+        return relations._replace(reverses=reverses)
+
+    @classmethod
+    def from_json(cls, fields: Sequence[Any]) -> Self:
+        return (
+            cls._make(tuple(f) if isinstance(f, list) else f for f in fields) if fields else cls()
+        )
+
+    @property
+    def size(self) -> int:
+        return (max(self.of_kinds) + 1) * (2 if self.reverses else 1)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether all edges are alike."""
+        return not (self.is_weighted or self.type_names or self.reverses)
+
+    def aligned(self, graph: Graph) -> Graph:
+        """The graph with the edge values that the model knows, and its types in their order."""
+        return graph.with_edges_like(is_weighted=self.is_weighted, type_names=self.type_names)
+
+    def links(self, graph: Graph) -> sp.csr_array:
+        """[nodes, nodes], with 1 at (target, source) for each edge and each reverse in use."""
+        adjacency = self.aligned(graph).adjacency
+        return adjacency.maximum(adjacency.T) if self.reverses else adjacency
+
+    def matrices(self, graph: Graph) -> list[sp.csr_array]:
+        """Each relation's [nodes, nodes] matrix, with a positive weight at (target, source)."""
+        graph = self.aligned(graph)
+        forward = [graph.adjacency]
+        if _has_values(graph):
+            (sources, targets), relation = graph.edge_index.astype(np.int32), self._of_edges(graph)
+            weights = np.ones(len(sources), np.float32)
+            if graph.edge_weight is not None:
+                weights = np.abs(graph.edge_weight)
+            forward = [
+                sp.csr_array((weights[own], (targets[own], sources[own])), graph.adjacency.shape)
+                for own in (relation == number for number in range(max(self.of_kinds) + 1))
+            ]
+        return forward + [matrix.T.tocsr() for matrix in forward if self.reverses]
+
+    def _of_edges(self, graph: Graph) -> np.ndarray:
+        of_kinds = np.full(2 * max(len(self.type_names), 1), -1, np.int8)
+        of_kinds[: len(self.of_kinds)] = self.of_kinds
+        return of_kinds[_kinds(graph)]
+
+
+def most_relations(size: GraphSize, direction: str) -> int:
+    """For the estimates of time and memory."""
+    kinds = max(size.edge_types, 1) * (2 if size.is_signed else 1)
+    return min(kinds, MOST_RELATIONS) * (2 if direction == "both" else 1)
+
+
+def _has_values(graph: Graph) -> bool:
+    return graph.edge_weight is not None or graph.edge_type is not None
+
+
+def _kinds(graph: Graph) -> np.ndarray:
+    types = 0 if graph.edge_type is None else graph.edge_type
+    return np.asarray(2 * types + (0 if graph.edge_weight is None else graph.edge_weight < 0))
