@@ -50,7 +50,8 @@ def evaluate(
         return Scores({name: float(metric.compute(predicted)) for name, metric in METRICS.items()})
 
     def baseline(part: Labelled) -> float:
-        return task.score(part.labels, np.tile(task.class_shares, (len(part.labels), 1)))
+        shape = (len(part.labels), task.classes)
+        return task.score(part.labels, np.broadcast_to(task.class_shares, shape))
 
     return Evaluation(
         objective=task.objective,

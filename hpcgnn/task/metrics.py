@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 type Array = Any
 """A numpy array or a torch tensor."""
 
@@ -77,24 +79,28 @@ def _ranking(credit: Callable[[Array, Array], Array]) -> Callable[..., Array]:
 
 def _share_outranked(scores: Array, is_member: Array) -> Array:
     """The share of the other nodes that score lower, with a tie as a half."""
-    lower, tied_or_lower = (_below(scores, ~is_member, side) for side in ("left", "right"))
+    lower, tied_or_lower = _below(scores, ~is_member, is_member, "left", "right")
     return (lower + tied_or_lower) / (2 * _count(~is_member).clip(min=1))
 
 
 def _precision_at(scores: Array, is_member: Array) -> Array:
     """The precision with each node's own score as the threshold."""
     found, wrong = (
-        _count(among) - _below(scores, among, "left") for among in (is_member, ~is_member)
+        _count(among) - _below(scores, among, is_member, "left")[0]
+        for among in (is_member, ~is_member)
     )
     return found / (found + wrong).clip(min=1)
 
 
-def _below(scores: Array, among: Array, side: str) -> Array:
+def _below(scores: Array, among: Array, is_asked: Array, *sides: Any) -> list[Array]:
+    """For the nodes that are asked about, how many of those `among` score lower."""
+    if isinstance(scores, np.ndarray):  # whose shapes may follow the values, which is far faster
+        counts, others = np.zeros((len(sides), len(scores))), np.sort(scores[among])
+        counts[:, is_asked] = [np.searchsorted(others, scores[is_asked], side) for side in sides]
+        return list(counts)
     xp = _library(scores)
-    others = xp.where(among, scores, xp.inf)
-    return xp.asarray(
-        xp.searchsorted(others[others.argsort()], scores, side=side), dtype=xp.float64
-    )
+    ranked = xp.where(among, scores, xp.inf).sort().values
+    return [xp.searchsorted(ranked, scores, side=side).double() for side in sides]
 
 
 def _mean(values: Array, counts: Array) -> Array:

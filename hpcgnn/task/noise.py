@@ -5,16 +5,23 @@ from typing import Literal
 import numpy as np
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense
+from hpcgnn.data.rows import among, row_blocks, take_rows
 from hpcgnn.task.streams import Stream
 
 
-def add_feature_noise(features: FeatureMatrix, level: float, seed: int) -> FeatureMatrix:
-    """X + level·N(0, I) on every node."""
+def add_feature_noise(
+    features: FeatureMatrix, level: float, seed: int, nodes: np.ndarray | None = None
+) -> FeatureMatrix:
+    """X + level·N(0, I), for all nodes or some sorted ones. A node's noise is the same in both."""
+    rows = features if nodes is None else take_rows(features, nodes)
     if level == 0:
-        return features
-    noisy = Stream.FEATURE_NOISE.generator(seed).standard_normal(features.shape, dtype=np.float32)
-    noisy *= level
-    noisy += as_dense(features)
+        return rows
+    generator, noisy = Stream.FEATURE_NOISE.generator(seed), np.empty(rows.shape, np.float32)
+    nodes, width = np.arange(len(noisy)) if nodes is None else nodes, rows.shape[1]
+    for block in row_blocks(np.broadcast_to(0, features.shape)):
+        noise = generator.standard_normal((block.stop - block.start, width), dtype=np.float32)
+        places = among(nodes, block)
+        noisy[places] = noise[nodes[places] - block.start] * level + as_dense(rows[places])
     return noisy
 
 

@@ -1,5 +1,6 @@
 """Putting features on a common scale. No label is involved."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,8 @@ import scipy.sparse as sp
 from hpcgnn.data.graph import FeatureMatrix, as_dense
 
 Scaling = Literal["none", "max", "row", "standard"]
+Gather = Callable[[np.ndarray], np.ndarray]
+"""Stacks the array that each worker gives it."""
 
 
 class Scaler(NamedTuple):
@@ -17,15 +20,23 @@ class Scaler(NamedTuple):
     statistics: tuple[np.ndarray, ...] = ()
 
     @classmethod
-    def fit(cls, features: FeatureMatrix, scaling: Scaling) -> Self:
+    def fit(cls, features: FeatureMatrix, scaling: Scaling, gather: Gather = np.atleast_2d) -> Self:
+        """With `gather`, `features` are one worker's rows, and all workers' are measured."""
         match scaling:
             case "max":
-                largest = max(features.max(), -features.min()) or 1
+                largest = gather(np.array([features.max(), -features.min()])).max() or 1
                 return cls(scaling, (np.array(largest, np.float32),))
             case "standard":
+                nodes = gather(np.array(features.shape[:1])).sum()
+
+                def mean(values: np.ndarray) -> np.ndarray:
+                    return gather(values.sum(axis=0)).sum(axis=0) / nodes
+
                 centred = as_dense(features).astype(np.float64)
-                centred -= (means := centred.mean(axis=0))
-                return cls(scaling, (means, _inverse(centred.std(axis=0))))
+                centred -= (means := mean(centred))
+                centred -= mean(centred)
+                variances = mean(np.square(centred, out=centred))
+                return cls(scaling, (means, _inverse(np.sqrt(variances))))
         return cls(scaling)
 
     def apply(self, features: FeatureMatrix) -> FeatureMatrix:

@@ -85,9 +85,9 @@ class Task:
         shares = self.class_shares
         return 1 / (np.count_nonzero(shares) * np.where(shares > 0, shares, 1))
 
-    def features(self) -> FeatureMatrix:
-        """The graph's features with their noise, which is drawn anew at each call."""
-        return add_feature_noise(self.graph.features, self.feature_noise, self.seed)
+    def features(self, nodes: np.ndarray | None = None) -> FeatureMatrix:
+        """The features of all nodes or some sorted ones, with noise that each call draws anew."""
+        return add_feature_noise(self.graph.features, self.feature_noise, self.seed, nodes)
 
     def score(self, labels: np.ndarray, probabilities: np.ndarray) -> float:
         """The objective, for some nodes' labels and their probabilities."""

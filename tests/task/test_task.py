@@ -101,3 +101,10 @@ def test_a_ranking_objective_is_refused_where_validation_has_one_class():
     assert len(make_task(graph, Settings(split="given"), 0).val.nodes)
     with pytest.raises(HpcgnnError, match="one class, so ROC-AUC"):
         make_task(graph, Settings(split="given", objective="roc_auc"), 0)
+
+
+def test_some_nodes_get_the_noise_that_one_draw_for_the_whole_graph_gives_them():
+    noise = np.random.default_rng([3, 1]).standard_normal((20_000, 20), dtype=np.float32)
+    expected, nodes = noise * 0.3 + as_dense(GRAPH.features), np.arange(5, 20_000, 7)
+    assert np.array_equal(task(3, feature_noise=0.3).features(), expected)
+    assert np.array_equal(task(3, feature_noise=0.3).features(nodes), expected[nodes])
