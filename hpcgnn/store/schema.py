@@ -23,6 +23,7 @@ from hpcgnn.task.evaluation import Evaluation
 from hpcgnn.task.metrics import METRICS
 from hpcgnn.train.result import Result, Summary
 
+_MOST_NODES_IN_A_ROW = 1_000_000
 _CURVE = pa.list_(pa.float32())
 
 _SETTING_COLUMNS = {
@@ -177,6 +178,9 @@ def _write(store: Store, row: dict[str, Any]) -> None:
         "finished_at": datetime.now(UTC),
     }
     if read_summary(store, row["run_id"]) is None:
+        if len(row["predictions"]) > _MOST_NODES_IN_A_ROW:
+            with store.writing(store.root / "predictions" / f"{row['run_id']}.parquet") as file:
+                write_table(pa.table({"prediction": row.pop("predictions")}), file)
         with store.writing(store.run_path(row["run_id"]), replace=False) as file:
             write_table(table_of([row]), file)
 
