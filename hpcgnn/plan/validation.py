@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from hpcgnn.data.info import Dataset
+from hpcgnn.task.splits import SPLITS
 from hpcgnn.train.settings import Settings
 
 _DEFAULTS = vars(Settings())
@@ -13,6 +14,9 @@ _DEFAULTS = vars(Settings())
 def validation_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that decide which nodes validate, which labels they carry and the metric."""
     names = ["split", "objective"]
+    sizes = SPLITS[settings.get("split", _DEFAULTS["split"])].sizes
+    if any(settings.get(name, _DEFAULTS[name]) != _DEFAULTS[name] for name in sizes):
+        names += sizes
     if settings.get("label_noise_on_val") and settings.get("label_noise"):
         names += ["label_noise", "label_noise_kind"]
     return {name: settings.get(name, _DEFAULTS[name]) for name in names}

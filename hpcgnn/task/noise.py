@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from hpcgnn.data.graph import FeatureMatrix, as_dense
+from hpcgnn.data.graph import FeatureMatrix, Graph, as_dense
 from hpcgnn.data.rows import among, row_blocks, take_rows
 from hpcgnn.task.streams import Stream
 
@@ -26,18 +26,43 @@ def add_feature_noise(
 
 
 def flip_labels(
-    labels: np.ndarray,
+    graph: Graph,
     nodes: np.ndarray,
     *,
-    classes: int,
     probability: float,
-    kind: Literal["uniform", "pair"],
+    kind: Literal["uniform", "pair", "instance"],
     seed: int,
 ) -> np.ndarray:
-    """A copy in which each of `nodes` moves to another class (for pair noise, the next one)."""
+    """The labels, after each of `nodes` may have moved. The kind decides only to which class."""
+    labels, classes = graph.labels, len(graph.class_names)
     generator = Stream.LABEL_NOISE.generator(seed)
-    flips = generator.random(len(labels)) < probability
-    steps = generator.integers(1, classes, len(labels)) if kind == "uniform" else 1
+    flipped = nodes[generator.random(len(labels))[nodes] < probability]
     noisy = labels.copy()
-    noisy[nodes] = ((labels + flips * steps) % classes)[nodes]
+    if kind == "instance":
+        noisy[flipped] = _confused_classes(graph, flipped, generator)
+    else:
+        steps = generator.integers(1, classes, len(labels))[flipped] if kind == "uniform" else 1
+        noisy[flipped] = (labels[flipped] + steps) % classes
     return noisy
+
+
+def _confused_classes(
+    graph: Graph, nodes: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Another class from softmax(x W), with a Gaussian W for each class, so like nodes err alike.
+
+    Xia et al., "Part-dependent Label Noise: Towards Instance-dependent Label Noise", 2020.
+    """
+    from scipy.special import softmax  # slow to import, and planning needs this module
+
+    classes, draws = len(graph.class_names), generator.random(len(graph.labels))
+    confused = np.empty_like(nodes)
+    for label in range(classes):
+        others, is_member = np.delete(np.arange(classes), label), graph.labels[nodes] == label
+        members = nodes[is_member]
+        scores = graph.features[members] @ generator.standard_normal(
+            (graph.features.shape[1], classes - 1)
+        )
+        bounds = softmax(scores, axis=1).cumsum(axis=1)[:, :-1]
+        confused[is_member] = others[(bounds <= draws[members, None]).sum(axis=1)]
+    return confused

@@ -1,5 +1,7 @@
 """Which labelled nodes train, validate and test."""
 
+from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -20,24 +22,35 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def random_split(graph: Graph, seed: int) -> Split:
-    """⌊0.6N⌋, ⌊0.2N⌋ and the rest of the N labelled nodes, drawn uniformly."""
+def random_split(graph: Graph, seed: int, train: float = 0.6, val: float = 0.2) -> Split:
+    """⌊train·N⌋, ⌊val·N⌋ and the rest of the N labelled nodes, drawn uniformly."""
     labelled = np.flatnonzero(graph.labels != UNLABELLED)
-    return _cut(Stream.SPLIT.generator(seed).permutation(labelled))
+    return _cut(Stream.SPLIT.generator(seed).permutation(labelled), train, val)
 
 
-def stratified_split(graph: Graph, seed: int) -> Split:
+def stratified_split(graph: Graph, seed: int, train: float = 0.6, val: float = 0.2) -> Split:
     """The same sizes, with each class spread over the parts in proportion, to within a node or two.
 
-    Unlike the other splits, it reads every label in order to draw the parts.
+    Like `per_class_split`, it reads every label in order to draw the parts.
     """
-    generator = Stream.SPLIT.generator(seed)
-    labelled = generator.permutation(np.flatnonzero(graph.labels != UNLABELLED))
-    by_class = labelled[np.argsort(graph.labels[labelled], kind="stable")]
+    by_class, rank_in_class = _shuffled_by_class(graph, seed)
     labels = graph.labels[by_class]
-    rank_in_class = np.arange(len(labels)) - np.searchsorted(labels, labels)
     place = (rank_in_class + 0.5) / np.bincount(labels)[labels]
-    return _cut(by_class[np.argsort(place, kind="stable")])
+    return _cut(by_class[np.argsort(place, kind="stable")], train, val)
+
+
+def per_class_split(graph: Graph, seed: int, train: int = 20, val: int = 30) -> Split:
+    """So many nodes of each class train and validate, and all other labelled nodes test."""
+    by_class, rank_in_class = _shuffled_by_class(graph, seed)
+    classes, counts = np.unique(graph.labels[by_class], return_counts=True)
+    if counts.min() <= train + val:
+        raise HpcgnnError(
+            f"The class {graph.class_names[classes[counts.argmin()]]!r} has {counts.min()} labels, "
+            f"too few for train_per_class={train}, val_per_class={val} and a test node. "
+            "Lower them, or use split=stratified."
+        )
+    parts = np.digitize(rank_in_class, [train, train + val])
+    return Split(*(np.sort(by_class[parts == part]) for part in range(3)))
 
 
 def given_split(graph: Graph, seed: int) -> Split:
@@ -56,7 +69,19 @@ def fold_split(graph: Graph, seed: int, fold: int | None) -> Split:
     return Split(np.sort(labelled[~is_held_out]), labelled[:0], np.sort(labelled[is_held_out]))
 
 
-SPLITS = {"random": random_split, "stratified": stratified_split, "given": given_split}
+class SplitKind(NamedTuple):
+    draw: Callable[..., Split]
+    sizes: tuple[str, ...] = ()
+    """The settings that `draw` takes after the graph and the seed."""
+
+
+SPLITS = {
+    "random": SplitKind(random_split, ("train_fraction", "val_fraction")),
+    "stratified": SplitKind(stratified_split, ("train_fraction", "val_fraction")),
+    "per_class": SplitKind(per_class_split, ("train_per_class", "val_per_class")),
+    "given": SplitKind(given_split),
+}
+SPLIT_SIZES = tuple(dict.fromkeys(name for kind in SPLITS.values() for name in kind.sizes))
 
 
 def rare_classes(labels: np.ndarray, classes: int) -> np.ndarray:
@@ -65,6 +90,20 @@ def rare_classes(labels: np.ndarray, classes: int) -> np.ndarray:
     return (counts > 0) & (counts * classes < _RARE_PART_OF_AN_EVEN_SHARE * counts.sum())
 
 
-def _cut(nodes: np.ndarray) -> Split:
-    train, val = len(nodes) * 3 // 5, len(nodes) // 5
+def _shuffled_by_class(graph: Graph, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled nodes class by class, and each one's place within its class."""
+    labelled = Stream.SPLIT.generator(seed).permutation(np.flatnonzero(graph.labels != UNLABELLED))
+    by_class = labelled[np.argsort(graph.labels[labelled], kind="stable")]
+    labels = graph.labels[by_class]
+    return by_class, np.arange(len(labels)) - np.searchsorted(labels, labels)
+
+
+def _cut(nodes: np.ndarray, train_fraction: float, val_fraction: float) -> Split:
+    # In floating point, 0.29 of 100 would be 28.
+    train, val = (int(Fraction(str(f)) * len(nodes)) for f in (train_fraction, val_fraction))
+    if not (train and val):
+        name, fraction = (
+            ("val_fraction", val_fraction) if train else ("train_fraction", train_fraction)
+        )
+        raise HpcgnnError(f"{name}={fraction} of {len(nodes):,} labelled nodes is less than one.")
     return Split(*(np.sort(part) for part in np.split(nodes, [train, train + val])))

@@ -101,15 +101,15 @@ class Task:
 
 def make_task(graph: Graph, settings: "Settings", seed: int, rerun: Rerun | None = None) -> Task:
     if rerun is None or rerun == "split":
-        split = SPLITS[settings.split](graph, seed)
+        draw, sizes = SPLITS[settings.split]
+        split = draw(graph, seed, *(getattr(settings, name) for name in sizes))
     else:
         split = fold_split(graph, seed, None if rerun == "all" else rerun)
     known = np.concatenate([split.train, split.val])
     labels = np.full_like(graph.labels, UNLABELLED)
     labels[known] = flip_labels(
-        graph.labels,
+        graph,
         known if settings.label_noise_on_val else split.train,
-        classes=len(graph.class_names),
         probability=settings.label_noise,
         kind=settings.label_noise_kind,
         seed=seed,

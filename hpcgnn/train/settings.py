@@ -8,11 +8,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.task.metrics import METRICS
+from hpcgnn.task.splits import SPLIT_SIZES, SPLITS
 from hpcgnn.train.components import COMPONENTS, lookup_component
 from hpcgnn.train.ranges import (
     ABOVE_ZERO,
     AT_LEAST_ONE,
     BELOW_ONE,
+    FRACTION,
     NOT_NEGATIVE,
     UP_TO_ONE,
     Range,
@@ -74,6 +76,10 @@ class Settings:
     """The metric whose validation score chooses the epoch, and in a search the model."""
     lr: float = 1e-4
     weight_decay: float = 0.0
+    weight_average: float = 0.0
+    """The decay of a moving average of the weights, which then validates and predicts."""
+    consistency: float = 0.0
+    """The weight of a loss that pulls every node's output towards a sharpened one."""
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` gives each class the same total weight in the loss."""
     loss: str = "cross_entropy"
@@ -83,12 +89,16 @@ class Settings:
     """What wraps the learner, and may fit it several times. It is named as a loss is."""
     method_args: str = "{}"
 
-    split: Literal["random", "stratified", "given"] = "random"
+    split: Literal["random", "stratified", "per_class", "given"] = "random"
+    train_fraction: float = 0.6
+    val_fraction: float = 0.2
+    train_per_class: int = 20
+    val_per_class: int = 30
     feature_noise: float = 0.0
     """The standard deviation of the Gaussian noise added to every feature."""
     label_noise: float = 0.0
     """The probability that a training label flips."""
-    label_noise_kind: Literal["uniform", "pair"] = "uniform"
+    label_noise_kind: Literal["uniform", "pair", "instance"] = "uniform"
     label_noise_on_val: bool = False
     """Whether validation labels flip too."""
 
@@ -107,6 +117,11 @@ class Settings:
             if (given := getattr(self, key)) != "{}" or record.required:
                 arguments = record.checked(name, json.loads(given))
                 object.__setattr__(self, key, _canonical_arguments(key, arguments))
+        if self.train_fraction + self.val_fraction > 1 - 1e-9:
+            raise HpcgnnError(
+                f"train_fraction={self.train_fraction} and val_fraction={self.val_fraction} leave "
+                "no test nodes. Their sum must be below 1."
+            )
 
     @property
     def needs_network(self) -> bool:
@@ -115,7 +130,8 @@ class Settings:
     @property
     def unused_by_task(self) -> set[str]:
         """Settings of the split and the noise that others leave without effect."""
-        return set() if self.label_noise else {"label_noise_kind", "label_noise_on_val"}
+        of_noise = set() if self.label_noise else {"label_noise_kind", "label_noise_on_val"}
+        return of_noise | {*SPLIT_SIZES} - {*SPLITS[self.split].sizes}
 
 
 SETTING_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
@@ -126,7 +142,7 @@ PLACEMENT_SETTINGS = frozenset({"workers", "threads"})
 NOISE_KINDS = ("feature_noise", "label_noise")
 
 TASK_SETTINGS = frozenset(
-    {"split", "objective", "label_noise_kind", "label_noise_on_val", *NOISE_KINDS}
+    {"split", "objective", "label_noise_kind", "label_noise_on_val", *NOISE_KINDS, *SPLIT_SIZES}
 )
 """These pose the problem. Models compete only where they are equal."""
 
@@ -140,6 +156,10 @@ _RANGES: dict[str, Range] = {
     "shrinkage": UP_TO_ONE,
     "feature_fraction": UP_TO_ONE,
     "weight_decay": NOT_NEGATIVE,
+    "weight_average": BELOW_ONE,
+    "consistency": NOT_NEGATIVE,
+    "train_fraction": FRACTION,
+    "val_fraction": FRACTION,
     "feature_noise": NOT_NEGATIVE,
     "label_noise": (lambda value: 0 <= value <= 1, "from 0 to 1"),
 }

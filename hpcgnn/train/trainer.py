@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from hpcgnn.task.metrics import METRICS, Predicted
 from hpcgnn.task.task import Labelled, Task
 from hpcgnn.train import replay
 from hpcgnn.train.adam import Adam
+from hpcgnn.train.averaging import WeightAverage
+from hpcgnn.train.consistency import Consistency
 from hpcgnn.train.losses import Loss
 from hpcgnn.train.network import Network
 from hpcgnn.train.result import Diverged
@@ -31,6 +34,8 @@ class _Part(NamedTuple):
     """Training, validation or test, as far as this worker owns its nodes."""
 
     view: GraphContext
+    rows: Tensor
+    """Their places among the worker's rows."""
     labels: Tensor
     shares: Tensor
     """Each node's share of the mean loss."""
@@ -82,6 +87,11 @@ class Trainer:
             self._score = self._points[names.index(self._objective)]
         self._val_labels = self._moved(task.val.labels)
         self._keys = DropoutKeys(network.dropout_seed, self._row, _WINDOW)
+        self._average = self._consistency = None
+        if settings.weight_average:
+            self._average = WeightAverage(network.flat, settings.weight_average)
+        if settings.consistency:
+            self._consistency = Consistency(network, loss, settings.consistency, self._keys)
         weights = np.ones(task.classes) if class_weights is None else class_weights
         self._parts = {
             name: self._part(part, weights, sums)
@@ -122,8 +132,11 @@ class Trainer:
             self.stride = max(1, min(int(_SECONDS_BETWEEN_LOOKS * epochs / seconds), _WINDOW))
 
     def release(self) -> None:
-        """Free the memory that replaying holds."""
+        """Free the memory that replaying holds, and leave the model as it was last validated."""
         self._replays = []
+        if self._average:
+            self.network.memo.clear()
+            self._average.apply()
 
     def best_weights(self) -> Arrays:
         return to_arrays(self.network.flat.named(self._best))
@@ -147,19 +160,53 @@ class Trainer:
         self._best_score.fill_(self.best_score)
         self.seconds = float(checkpoint["seconds"])
         self.precisions.update(checkpoint["precisions"].tolist())
+        if self._consistency:
+            with self.network.running(), self._validated_weights():
+                self._consistency.aim()
+            self.network.memo.clear()
 
     def _step(self) -> None:
         self._row += 1
-        logits, gradient = self._assess(self._parts["train"], training=True)
+        train, consistency = self._parts["train"], self._consistency
+        logits = self.network.forward(
+            consistency.view if consistency else train.view, training=True
+        )
+        labelled = logits.index_select(0, train.rows) if consistency else logits
+        outputs, gradients = [labelled], [self._assess(train, labelled, with_gradient=True)]
+        if consistency:
+            outputs, gradients = [*outputs, logits], [*gradients, consistency.gradient(logits)]
         self.network.memo.clear()
-        logits.backward(gradient)
+        torch.autograd.backward(outputs, gradients)
         self.optimizer.step()
+        if self._average:
+            self._average.update()
+
+    def _validate(self) -> None:
+        with self._validated_weights():
+            self._score_weights()
+
+    @contextmanager
+    def _validated_weights(self) -> Iterator[None]:
+        if not self._average:
+            yield
+            return
+        with self._average.in_use():
+            yield
+        self.network.memo.clear()
 
     @torch.no_grad()
-    def _validate(self) -> None:
+    def _score_weights(self) -> None:
         """Score the new weights, and keep them if they are the best. Repeating it does no harm."""
         network, task = self.network, self._task
-        logits = {name: self._assess(p)[0] for name, p in self._parts.items() if name != "train"}
+        of_all, logits = self._consistency.aim() if self._consistency else None, {}
+        for name, part in self._parts.items():
+            if name != "train":
+                logits[name] = (
+                    network.forward(part.view)
+                    if of_all is None
+                    else of_all.index_select(0, part.rows)
+                )
+                self._assess(part, logits[name])
         torch.div(network.group.sum_(self._sums), self._sizes, out=self._means)
         if "val" in logits and task.objective != "accuracy":
             whole = network.partition.assemble(
@@ -175,13 +222,12 @@ class Trainer:
             copy_if(is_best, network.flat.flats[dtype], best)
         self._rows.index_copy_(0, self._row, self._points[None])
 
-    def _assess(self, part: _Part, *, training: bool = False) -> tuple[Tensor, Tensor | None]:
-        logits = self.network.forward(part.view, training=training)
+    def _assess(self, part: _Part, logits: Tensor, *, with_gradient: bool = False) -> Tensor | None:
         terms, gradient = self.loss.assess(
-            logits.detach(), part.labels, part.shares, self._task.classes, training
+            logits.detach(), part.labels, part.shares, self._task.classes, with_gradient
         )
         torch.sum(terms, dim=1, out=part.sums)
-        return logits, gradient
+        return gradient
 
     def _capture(self) -> None:
         """A step reuses the activations of the validation before it, so that is captured first."""
@@ -212,10 +258,14 @@ class Trainer:
         shares = (weights / weights.sum()).astype(np.float32)
         is_own = np.isin(part.nodes, self.network.partition.nodes)
         view = self.network.context.into(part.nodes).keyed(self._keys)
-        return _Part(view, self._moved(part.labels[is_own]), self._moved(shares[is_own]), sums)
+        rows = self._moved(self.network.partition.rows_of(part.nodes))
+        return _Part(
+            view, rows, self._moved(part.labels[is_own]), self._moved(shares[is_own]), sums
+        )
 
     def _tensors(self) -> dict[str, Tensor]:
         groups = {"best": self.network.flat.named(self._best), "adam": self.optimizer.state}
+        groups |= {"average": self._average.state} if self._average else {}
         return {f"{group}/{name}": t for group in groups for name, t in groups[group].items()}
 
     def _moved(self, array: np.ndarray) -> Tensor:

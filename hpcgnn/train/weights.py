@@ -86,6 +86,13 @@ class Weights:
         load_arrays(self.named(self.flats), arrays)
         self.working.copy_(self.master[: self.matrices_stop])
 
+    @torch.no_grad()
+    def assign(self, master: Tensor) -> None:
+        """Take over the values of a vector like `self.master`."""
+        self.master.copy_(master)
+        if self.working.dtype != master.dtype:
+            self.working.copy_(master[: self.matrices_stop])
+
 
 def to_arrays(tensors: Mapping[str, Tensor]) -> Arrays:
     return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}

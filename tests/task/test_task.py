@@ -10,7 +10,7 @@ from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import UNLABELLED, as_dense
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.scaling import scale_features
-from hpcgnn.task.splits import given_split, random_split, stratified_split
+from hpcgnn.task.splits import given_split, per_class_split, random_split, stratified_split
 from hpcgnn.task.task import make_task
 from hpcgnn.train.settings import Settings
 
@@ -108,3 +108,46 @@ def test_some_nodes_get_the_noise_that_one_draw_for_the_whole_graph_gives_them()
     expected, nodes = noise * 0.3 + as_dense(GRAPH.features), np.arange(5, 20_000, 7)
     assert np.array_equal(task(3, feature_noise=0.3).features(), expected)
     assert np.array_equal(task(3, feature_noise=0.3).features(nodes), expected[nodes])
+
+
+@pytest.mark.parametrize("split", ["random", "stratified"])
+def test_fractions_size_the_parts_exactly(split):
+    parts = task(split=split, train_fraction=0.29, val_fraction=0.0201).split
+    assert list(map(len, parts)) == [5800, 402, 13798]
+
+
+@given(train=st.integers(1, 20), val=st.integers(1, 20), seed=st.integers(0, 99))
+def test_a_split_per_class_takes_so_many_of_each(small_graph, train, val, seed):
+    split = per_class_split(small_graph, seed, train, val)
+    counts = [np.bincount(small_graph.labels[nodes]).tolist() for nodes in split[:2]]
+    assert counts == [[train] * 3, [val] * 3]
+    assert sorted(np.concatenate(split)) == list(range(200))
+    assert set(split.train) <= set(per_class_split(small_graph, seed, train + 1, val).train)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"train_fraction": 0.8}, "leave no test nodes"),
+        ({"val_fraction": 1e-5}, "val_fraction=1e-05 of 20,000 labelled nodes"),
+        ({"split": "per_class", "train_per_class": 9000}, "too few for train_per_class=9000"),
+    ],
+)
+def test_a_split_that_leaves_a_part_empty_is_refused(changes, message):
+    with pytest.raises(HpcgnnError, match=message):
+        task(**changes)
+
+
+def test_instance_noise_flips_the_same_nodes_and_sends_like_nodes_to_one_class():
+    kinds = np.arange(20_000) % 2
+    graph = replace(GRAPH, features=1e6 * np.eye(2, dtype=np.float32)[kinds])
+    uniform, instance = (
+        make_task(graph, Settings(label_noise=0.3, label_noise_kind=kind), 0).train
+        for kind in ("uniform", "instance")
+    )
+    true = GRAPH.labels[uniform.nodes]
+    is_flipped = uniform.labels != true
+    assert np.array_equal(is_flipped, instance.labels != true)
+    moves = np.stack([true, kinds[uniform.nodes], instance.labels])[:, is_flipped]
+    assert np.unique(moves, axis=1).shape[1] == 4 * 2
+    assert np.unique(moves[::2], axis=1).shape[1] > 4

@@ -27,6 +27,7 @@ CASES = [
     *((model, NOISY | NORMED) for model in ENCODERS),
     ("gat", {"gat_heads": 2, "head": "none", "input_dropout": 0.2, "objective": "macro_f1"}),
     ("gen", {"learn_aggregator": True, "norm": "layer", "linear_skip": True}),
+    ("appnp", {"weight_average": 0.9, "consistency": 1, "dropout": 0.3, "loss": "generalised"}),
 ]
 
 

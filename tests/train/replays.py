@@ -35,6 +35,9 @@ REPLAY_CASES = [
         {"learn_aggregator": True, "objective": "roc_auc", "norm": "batch", "input_dropout": 0},
     ),
     ("sage", {"objective": "average_precision", "class_weights": "balanced"}),
+    ("appnp", {"weight_average": 0.9, "consistency": 1, "precision": "bf16"}),
+    ("gcn", {"consistency": 1, "input_dropout": 0}),
+    ("sage", {"weight_average": 0.9, "input_dropout": 0, "norm": "batch"}),
     ("gcn", {"loss": "symmetric", "precision": "bf16"}),
     ("gcn", {"loss": "forward", "loss_args": {"transition": (0.7 * np.eye(3) + 0.1).tolist()}}),
 ]
