@@ -227,7 +227,7 @@ _RECORDS = [
 
 _PLUG_IN = Model(
     name="",
-    settings=ENCODER | {"layer_args"},
+    settings=ENCODER | {"layer_args", "model_args", "use_as"},
     cost=lambda _: LayerCost(has_messages=True),
     is_plug_in=True,
 )

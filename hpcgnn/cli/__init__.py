@@ -2,8 +2,10 @@
 
 import signal
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from hpcgnn import __version__
 from hpcgnn.cli import data, doctor, predicting, results, training
@@ -11,7 +13,23 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.shortages import limits_behind
 from hpcgnn.streams import outlive_readers
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    """Typer's help shows `<bool>` beside a flag, as if it took a value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        commands: list[Any] = [self]
+        for command in commands:
+            commands += getattr(command, "commands", {}).values()
+            for parameter in command.get_params(ctx):
+                if getattr(parameter, "is_flag", False):
+                    parameter.metavar = ""
+        return super().parse_args(ctx, args)
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 app.command()(training.launch)
 app.command()(training.train)
 app.command()(predicting.predict)

@@ -1,4 +1,4 @@
-"""Neural networks as learners: the built-in ones and users' layers alike."""
+"""Neural networks as learners: the built-in ones and users' own alike."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -96,6 +96,7 @@ class FittedGNN(Trained):
     def from_state(cls, state: State) -> Self:
         if "plug_in" in state:
             state["model"] = state.pop("plug_in")
+            state["settings"].setdefault("use_as", "layer")  # as all were in 0.3.0
         elif is_plug_in(state["model"]):
             raise HpcgnnError(f"The saved model names {state['model']} as a built-in one.")
         state["settings"], state["scaler"] = Settings(**state["settings"]), Scaler(*state["scaler"])

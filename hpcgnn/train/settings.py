@@ -42,6 +42,10 @@ class Settings:
     """Whether `gen` learns the temperature of its softmax aggregation."""
     layer_args: str = "{}"
     """Keyword arguments of a plug-in layer. They are given as a table, and kept as JSON."""
+    model_args: str = "{}"
+    """The like for a plug-in that is a whole model."""
+    use_as: Literal["auto", "layer", "model"] = "auto"
+    """Whether a plug-in is a layer to be stacked or a whole model. Planning settles `auto`."""
     dropout: float = 0.0
     """After each graph layer."""
     input_dropout: float = 0.0
