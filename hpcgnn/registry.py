@@ -26,7 +26,7 @@ OPTIMISATION = frozenset(
 )
 NETWORK = OPTIMISATION | {"input_dropout", "feature_scaling", "precision"}
 HEAD = frozenset({"head", "head_hidden", "head_dropout"})
-STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip"}
+STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip", "degree_features"}
 ENCODER = STACK | HEAD
 EDGES = frozenset({"direction"})
 

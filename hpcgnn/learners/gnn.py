@@ -1,6 +1,6 @@
 """Neural networks as learners: the built-in ones and users' own alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from hpcgnn.data.graph import Graph
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.learners.base import State, Trained, check_features
+from hpcgnn.learners.degrees import DegreeFeatures
 from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import is_plug_in, lookup, settings_in_use
 from hpcgnn.task.scaling import Scaler
@@ -29,6 +30,15 @@ class GNN:
 
     def fit(self, task: Task, control: Control | None = None) -> "FittedGNN | Pruned | Suspended":
         control, settings, (_, val, test) = control or Control(), self.settings, task.split
+        features, degrees, in_use = (
+            task.graph.features.shape[1],
+            None,
+            settings_in_use(self.model, settings),
+        )
+        if in_use.get("degree_features"):
+            relations = Relations.fit(task.graph, in_use.get("direction", "forward"))
+            degrees = DegreeFeatures.fit(task.graph, relations)
+            task = replace(task, graph=degrees.added_to(task.graph, relations))
         with tuned_process(settings.threads):
             trainer, scaler = make_trainer(
                 task, self.model, settings, control.group, control.plotted
@@ -42,10 +52,11 @@ class GNN:
             fitted = FittedGNN(
                 model=self.model,
                 settings=settings,
-                features=task.graph.features.shape[1],
+                features=features,
                 classes=task.classes,
                 scaler=scaler,
                 relations=network.relations,
+                degrees=degrees,
                 weights=network.weights(),
             )
             fitted.history = History(
@@ -73,6 +84,7 @@ class FittedGNN(Trained):
     classes: int
     scaler: Scaler
     relations: Relations
+    degrees: DegreeFeatures | None = None
     weights: Arrays
     """Under the names and in the shapes of PyG's layers."""
 
@@ -90,6 +102,7 @@ class FittedGNN(Trained):
             "settings": science(settings_in_use(self.model, self.settings)),
             **{name: getattr(self, name) for name in ("features", "classes", "scaler", "weights")},
             "relations": self.relations,
+            "degrees": self.degrees,
         }
 
     @classmethod
@@ -101,10 +114,14 @@ class FittedGNN(Trained):
             raise HpcgnnError(f"The saved model names {state['model']} as a built-in one.")
         state["settings"], state["scaler"] = Settings(**state["settings"]), Scaler(*state["scaler"])
         state["relations"] = Relations.from_json(state.get("relations", ()))
+        if state.get("degrees"):
+            state["degrees"] = DegreeFeatures(*state["degrees"])
         return cls(**state)
 
     def _network(self, graph: Graph) -> Network:
         check_features(graph, self.features)
+        if self.degrees:
+            graph = self.degrees.added_to(graph, self.relations)
         network = make_network(
             self.model,
             self.settings,

@@ -51,6 +51,13 @@ class DataDefaults:
             own["direction"] = Default("both", "its edges are directed")
         return self._by_split[key] | own
 
+    def for_best_of_all(self) -> dict[str, Default]:
+        """What a search across models gets too. Elsewhere a model stays as its paper has it."""
+        size = self._dataset.size
+        if not (size.is_weighted or size.edge_types or size.is_directed):
+            return {}
+        return {"degree_features": Default(True, "its edges have weights, types or directions")}
+
     def values(self, seed: int = 0) -> dict[str, Any]:
         """The settings of a run that asks for nothing."""
         return {name: default.value for name, default in self.settle({}, seed).items()}

@@ -104,7 +104,10 @@ def _settle(
     taken = {*settings, *(part.search.space if part.search else ())}
     groups: dict[tuple[tuple[str, Any], ...], list[int]] = {}
     for seed in part.seeds:
-        own = {k: v for k, v in defaults.settle(settings, seed).items() if k not in taken}
+        own = defaults.settle(settings, seed)
+        if part.search and part.search.across_models:
+            own |= defaults.for_best_of_all()
+        own = {name: default for name, default in own.items() if name not in taken}
         values = tuple((name, default.value) for name, default in own.items())
         if values not in groups:
             sweep.notes.extend(note for note in defaults.explain(own) if note not in sweep.notes)

@@ -36,6 +36,8 @@ class Settings:
     """K of `tag` (hops) and `cheb` (terms)."""
     direction: Literal["forward", "both"] = "forward"
     """With `both`, a directed edge's source also hears from its target, through other weights."""
+    degree_features: bool = False
+    """Add each node's number of edges and their total weight, in each relation, to its features."""
     gat_heads: int = 1
     """They share a layer's width."""
     learn_aggregator: bool = False

@@ -79,7 +79,9 @@ def test_one_worker_and_two_match_pyg(tmp_path):
 @pytest.mark.parametrize("model", ["gen", "appnp", "one-layer", "trees"])
 def test_a_saved_model_finds_the_types_by_name(model):
     graph = valued_graph(types=3, directed=True)
-    fitted = fit(graph, model, replace(BOTH, leaf_size=2, norm="batch", dropout=0.1)).fitted
+    fitted = fit(
+        graph, model, replace(BOTH, leaf_size=2, norm="batch", degree_features=True)
+    ).fitted
     renumbered = graph.with_edges_like(is_weighted=True, type_names=["2", "new", "1", "0"])
     loaded = Fitted.from_arrays(fitted.to_arrays())
     np.testing.assert_allclose(loaded.predict_proba(renumbered), fitted.probabilities, atol=1e-6)
@@ -128,3 +130,20 @@ def test_only_both_directions_learn_a_label_that_lies_downstream(model):
     ]
     assert scores[0] < 0.7
     assert scores[1] > 0.9
+
+
+@pytest.mark.parametrize("density", [1, 0.1])
+def test_degree_features_show_a_network_the_weight_that_a_mean_hides(density):
+    rng, nodes = np.random.default_rng(0), np.arange(300)
+    weights = rng.choice([1000, 9000], 300)
+    graph = Graph.build(
+        edge_index=np.array([np.roll(nodes, 1), nodes]),
+        features=rng.random((300, 4)) < density,
+        labels=weights > 1000,
+        class_names="ab",
+        directed=True,
+        edge_weight=weights,
+    )
+    settings = Settings(hidden=(8,), head="none", lr=0.1, epochs=30, threads=1)
+    assert fit(graph, "sage", settings).test.accuracy < 0.7
+    assert fit(graph, "sage", replace(settings, degree_features=True)).test.accuracy > 0.9

@@ -110,3 +110,20 @@ def test_defaults_are_printed_and_stored_as_plain_values(add, capsys):
     spelt_out = BRIEF | cell.defaults | {"data_defaults": False}
     again = api.plan("demo", datasets=["mine"], models=["gcn"], seeds=[0], settings=spelt_out)
     assert list(again.sweep.runs) == [row["run_id"]]
+
+
+@pytest.mark.parametrize(
+    ("grid", "is_directed", "is_weighted", "expected"),
+    [
+        ("best", False, False, ("forward", False)),
+        ("best", False, True, ("forward", True)),
+        ("best", True, False, ("both", True)),
+        ("demo", True, True, ("both", False)),
+    ],
+)
+def test_defaults_follow_the_edges(data, small_graph, grid, is_directed, is_weighted, expected):
+    weights = np.full(small_graph.adjacency.nnz, 2, np.float32) if is_weighted else None
+    data.add("mine", replace(small_graph, edge_weight=weights, is_directed=is_directed))
+    sweep = api.plan(grid, datasets=["mine"]).sweep
+    runs = [*sweep.runs.values(), *(study.typical_run for study in sweep.studies.values())]
+    assert {(run.settings.direction, run.settings.degree_features) for run in runs} == {expected}
