@@ -13,7 +13,7 @@ from hpcgnn.plan.grid import Grid, load_grid
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
-from hpcgnn.report.papers.figures import pictured
+from hpcgnn.report.figures.embeddings import pictured
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import STATUS_COLUMNS, Contents, Tally
 from hpcgnn.store.layout import Store
@@ -72,12 +72,7 @@ class Launch:
             if record := self.contents.studies.get(study_id):
                 specs |= {t.run_id: study.run(t.model, t.settings) for t in record.complete(budget)}
         plans = [*read_plans(self.store), self.sweep.plan]
-        by_seed = (
-            of_dataset["run_id"]
-            for section in collect(plans, Contents.of(self.store, plans, RUN_COLUMNS))
-            for runs in pictured(section)
-            for of_dataset in runs.partition_by("dataset")
-        )
+        by_seed = pictured(collect(plans, Contents.of(self.store, plans, RUN_COLUMNS)))
         return [
             specs[run_ids[0]]
             for run_ids in by_seed

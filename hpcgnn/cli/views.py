@@ -4,7 +4,6 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -146,19 +145,17 @@ def show_status(status: Status) -> None:
 
 
 def show_tables(report: Report) -> None:
-    """The answers come last, where they stay in sight."""
-    for heading, tables_of in (
-        ("Details", attrgetter("tables")),
-        ("In short", attrgetter("answers")),
-    ):
-        for part in filter(tables_of, report.parts):
-            print(f"== {heading}, with {part.section.title} ==\n")
-            for table in tables_of(part):
-                _show(table, most_rows=_MOST_REPORT_ROWS)
+    """Each section's leading tables. The answers come last, where they stay in sight."""
+    for part in (*report.parts, report.closer_look, report.answers):
+        if tables := list(filter(part.leads, part.tables)):
+            print(f"== {part.title} ==\n")
+        for table in tables:
+            _show(table, most_rows=_MOST_REPORT_ROWS)
 
 
 def show_saved(report: Report) -> None:
-    print(*report.notes, f"The report is {report.folder / 'index.html'}", sep="\n")
+    page = f"The report is {report.folder / 'index.html'}"
+    print(*report.missing_pictures, *report.notes, page, sep="\n")
 
 
 def show_datasets(datasets: dict[Dataset, bool]) -> None:

@@ -1,207 +1,179 @@
-"""What the report says first: the best models, how sure that is, and whether the graph helps."""
+"""What the report says first: for each dataset, the best result in the whole store."""
 
-import json
-from collections.abc import Iterator
+from collections import defaultdict
 
+import numpy as np
 import polars as pl
 
-from hpcgnn.plan.spec import ENSEMBLE
-from hpcgnn.registry import sees_edges
-from hpcgnn.report.section import Section
-from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL, differences, overlap, paired_test
-from hpcgnn.report.summary import noise_experiments, summarise
-from hpcgnn.report.table import (
-    ABSENT,
-    Record,
-    ReportTable,
-    interval,
-    mean_and_spread,
-    p_value,
-    percent,
-    seeds,
-)
-from hpcgnn.report.winners import as_one_model, on_shared_seeds, tally, winners
-
-_TOO_FEW = f"too few seeds (needs {FEWEST_SEEDS})"
-_EACH_SPLIT = (
-    "Each split chooses on its own validation nodes, and ×2 means that two seeds chose so."
-)
+from hpcgnn.plan.spec import ACROSS_MODELS
+from hpcgnn.report.diagnostics import Diagnosis, wilson_interval
+from hpcgnn.report.problem import Problem
+from hpcgnn.report.section import TEST, Section
+from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL, paired_test
+from hpcgnn.report.summary import summarise
+from hpcgnn.report.table import Record, ReportTable, interval, p_value, percent
+from hpcgnn.report.tables import noise, verdicts
+from hpcgnn.report.tables.inventory import distinct_results
+from hpcgnn.report.winners import as_one_model, best_results, tally
+from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING
+from hpcgnn.words import counted
 
 
-def answers(section: Section, pairs: pl.DataFrame) -> list[ReportTable]:
-    tables = (_best_models(section, pairs), _graph_helps(section), _noise_resistance(section))
-    return [table for table in tables if table.rows]
-
-
-def _best_models(section: Section, pairs: pl.DataFrame) -> ReportTable:
-    runs = on_shared_seeds(section.contenders)
-    first = winners(section, runs)
-    second = winners(
-        section,
-        runs.join(first, on=["dataset", "seed", "model"], how="anti", maintain_order="left"),
-    )
-    leads = (
-        differences(section, as_one_model(first), as_one_model(second))
-        .group_by("dataset")
-        .agg(
-            rival=pl.col("other").first(),
-            lead=pl.col("difference").mean(),
-            paired_seeds=pl.col("difference").count(),
-        )
-    )
-    # A lead over all is only as sure as the least sure of them.
-    mirrored = pairs.with_columns(-pl.col("difference_mean"), model="other", other="model")
-    over_all = (
-        pl.concat([pairs, mirrored])
-        .group_by("dataset", "model")
-        .agg(least_lead=pl.col("difference_mean").min(), p_holm=pl.col("p_holm").fill_null(1).max())
-    )
-    unanimous = first.group_by("dataset").agg(is_unanimous=pl.col("model").n_unique() == 1)
+def answers(
+    whole: Section,
+    sections: list[Section],
+    best: pl.DataFrame,
+    pairs: pl.DataFrame,
+    diagnoses: dict[str, Diagnosis],
+) -> ReportTable:
+    """`best` holds each split's best result, and `pairs` the tests between all models."""
+    ranges = paired_test(whole, best.with_columns(difference=TEST), ["dataset"])
+    gains = verdicts.graph_helps(whole).frame
     cells = (
-        summarise(as_one_model(first), section.test)
-        .join(unanimous, on="dataset", maintain_order="left")
-        .join(leads, on="dataset", how="left", maintain_order="left")
-        .join(over_all, on=["dataset", "model"], how="left", maintain_order="left")
+        pl.DataFrame({"dataset": list(whole.problems)})
+        .join(
+            verdicts.best_models(whole, pairs).frame,
+            on="dataset",
+            how="left",
+            maintain_order="left",
+        )
+        .join(ranges["dataset", "low", "high"], on="dataset", how="left", maintain_order="left")
     )
-    return ReportTable(
-        name="best-models",
-        title=f"The best model for each dataset, by {section.metric}",
-        header=[
-            *("dataset", "best on validation", "lead significant?"),
-            *("test %", "seeds", "lead", "over"),
-        ],
-        rows=[
+    helps = {cell["dataset"]: cell for cell in gains.iter_rows(named=True) if cell["seeds"]}
+    under_noise, states = _under_noise(sections), _states(sections)
+    is_found = pl.col("family") == ACROSS_MODELS
+    found = pl.format("{} from the search {}", "run_model", "model")
+    named, rows = best.with_columns(name=pl.when(is_found).then(found).otherwise("model")), []
+    for cell in cells.iter_rows(named=True):
+        label, problem = cell["dataset"], whole.problems[cell["dataset"]]
+        is_scored = bool(cell["seeds"])
+        rows.append(
             [
-                *(cell["dataset"], cell["model"], _is_lead_significant(cell)),
-                *(mean_and_spread(cell, section.test), seeds(cell)),
-                *(percent(cell["lead"], signed=True), cell["rival"] or ABSENT),
+                whole.heading(label),
+                _result(cell, problem) if is_scored else "No result yet",
+                tally(named.filter(dataset=label)["name"]) if is_scored else "",
+                _sureness(cell, problem, diagnoses.get(label)) if is_scored else "",
+                _graph(helps.get(label)) if is_scored else "",
+                " ".join(under_noise.pop(problem.clean, [])),
+                states.pop(problem.clean, ""),
             ]
-            for cell in cells.iter_rows(named=True)
-        ],
-        label_columns=3,
+        )
+    header = ["Dataset", "Best result", "Model", "How sure", "Does the graph help?"]
+    header += ["Under noise", "Progress"]
+    used = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    return ReportTable(
+        name="answers",
+        title="The best result for each dataset",
+        header=[header[column] for column in used],
+        rows=[[row[column] for column in used] for row in rows],
+        label_columns=len(used),
+        is_prose=True,
         notes=[
-            f"{_EACH_SPLIT} The lead is in points of test {section.metric} over the runner-up on "
-            "validation. It is significant if all splits choose one model, and that model beats "
-            "every other one."
+            "Each split chooses its model on its own validation nodes, and is scored on its test "
+            "nodes. ×2 means that two seeds chose that model."
         ],
-        frame=cells,
+        frame=cells.join(
+            gains.select("dataset", gain_from_edges="difference_mean", gain_p="p"),
+            on="dataset",
+            how="left",
+            maintain_order="left",
+        ),
     )
 
 
-def _is_lead_significant(cell: Record) -> str:
-    if cell["rival"] is None:
-        return "nothing to compare"
+def _result(cell: Record, problem: Problem) -> str:
+    text = f"{percent(cell[f'{TEST}_mean'])}% {problem.metric}"
+    return f"{text}, {NO_BETTER_THAN_GUESSING}" if cell[f"{TEST}_no_better_than_guessing"] else text
+
+
+def _sureness(cell: Record, problem: Problem, diagnosis: Diagnosis | None) -> str:
+    seeds = counted(cell["seeds"], "seed")
+    if cell["low"] is not None and problem.overlap:
+        bounds = {"low": max(cell["low"], 0), "high": min(cell["high"], 1)}
+        text = f"The 95% interval over {seeds} is {interval(bounds)}."
+    elif diagnosis:
+        support = diagnosis.confusion.sum(axis=1) / len(diagnosis.seeds)
+        bounds = _sampling_interval(cell[f"{TEST}_mean"], support, problem["objective"])
+        nodes = f"{support.sum():,.0f} test nodes"
+        text = f"With {seeds} and {nodes}, the 95% interval is roughly {interval(bounds)}."
+    elif cell["seeds"] > 1:
+        text = f"The standard deviation over {seeds} is {percent(cell[f'{TEST}_std'])} points."
+    else:
+        text = "One seed gives no interval."
+    return f"{text} {_lead(cell)}".rstrip()
+
+
+def _sampling_interval(score: float, support: np.ndarray, objective: str) -> Record:
+    """A mean over classes is only as sure as its small classes allow."""
+    counts = support[support > 0]
+    if objective in ("accuracy", "micro_f1"):
+        nodes = counts.sum()
+    elif objective in ("roc_auc", "average_precision") and len(support) == 2:
+        nodes = counts.min()
+    else:
+        nodes = len(counts) ** 2 / (1 / counts).sum()
+    return dict(zip(("low", "high"), wilson_interval(score, nodes), strict=True))
+
+
+def _lead(cell: Record) -> str:
+    if cell["lead"] is None:
+        return ""
+    side = "ahead of" if cell["lead"] >= 0 else "behind"
+    text = f"On test nodes it is {percent(abs(cell['lead']))} points {side} the runner-up"
     if cell["paired_seeds"] < FEWEST_SEEDS:
-        return _TOO_FEW
-    if not cell["is_unanimous"]:
-        return "no: the splits choose differently"
-    if cell["least_lead"] <= 0:
-        return "no lead on test"
-    return f"{'yes' if cell['p_holm'] < LEVEL else 'no'} (Holm p {p_value(cell['p_holm'])})"
+        return f"{text}. A test of that needs {FEWEST_SEEDS} seeds."
+    if cell["is_unanimous"] and cell["least_lead"] > 0 and cell["p_holm"] < LEVEL:
+        return f"{text}, and it beats every other model (Holm {_p(cell['p_holm'])})."
+    return f"{text}, which is no significant lead." if cell["lead"] > 0 else f"{text}."
 
 
-def _graph_helps(section: Section) -> ReportTable:
-    """Ensembles are left out, or the gain of averaging would be put down to the edges."""
-    listed = section.asked.filter(
-        pl.col("role").is_in(["main", "ablation"]), pl.col("study").is_null()
-    )
-    runs = pl.concat([listed, section.trials]).filter(pl.col("run_model") != ENSEMBLE)
-    runs = runs.unique(["dataset", "seed", "model"], keep="first", maintain_order=True)
-    flags = [
-        sees_edges(m, json.loads(text)) for m, text in runs["run_model", "settings_json"].rows()
-    ]
-    has_edges = pl.Series(flags, dtype=pl.Boolean)
-    graph, blind = (winners(section, runs.filter(side)) for side in (has_edges, ~has_edges))
-    graph, blind = (
-        as_one_model(side.join(other, on=["dataset", "seed"], how="semi"), "run_model")
-        for side, other in ((graph, blind), (blind, graph))
-    )
-    gains = differences(section, graph, blind)
-    cells = paired_test(gains, ["dataset", "model", "other"], overlap(section))
-    for prefix, side in (("", graph), ("other_", blind)):
-        scores = summarise(side, section.test, by=["dataset"]).drop("seeds", "seeds_asked")
-        scores = scores.select("dataset", pl.exclude("dataset").name.prefix(prefix))
-        cells = cells.join(scores, on="dataset", maintain_order="left")
-    return ReportTable(
-        name="graph-helps",
-        title=f"Whether the graph helps, by test {section.metric} in percent",
-        header=[
-            *("dataset", "does it help?", "best with edges", "best without"),
-            *("with", "without", "gain", "95% interval", "seeds"),
-        ],
-        rows=[
-            [
-                *(cell["dataset"], _does_it_help(cell), cell["model"], cell["other"]),
-                *(mean_and_spread(cell, f"{prefix}{section.test}") for prefix in ("", "other_")),
-                *(percent(cell["difference_mean"], signed=True), interval(cell), seeds(cell)),
-            ]
-            for cell in cells.sort("dataset").iter_rows(named=True)
-            if cell["seeds"]
-        ],
-        label_columns=4,
-        notes=[f"Single models are compared, a search's trials among them. {_EACH_SPLIT}"],
-        frame=cells,
-    )
-
-
-def _does_it_help(cell: Record) -> str:
+def _graph(cell: Record | None) -> str:
+    if cell is None:
+        return "Not tested. That takes a model with edges and one without, such as mlp."
+    scores = (percent(cell[f"{prefix}{TEST}_mean"]) for prefix in ("", "other_"))
+    sides = "the best single model gets {}% with edges and {}% without".format(*scores)
     is_ahead = cell["difference_mean"] > 0
     if cell["p"] is None:
-        cause = _TOO_FEW if cell["seeds"] < FEWEST_SEEDS else "the seeds do not differ"
-        return f"{'it seems to' if is_ahead else 'it seems not to'}: {cause}"
-    verdict = "no clear gain" if cell["p"] >= LEVEL else "yes" if is_ahead else "no, it hurts"
-    return f"{verdict} (p {p_value(cell['p'])})"
+        verdict = "It seems to" if is_ahead else "It seems not to"
+        return f"{verdict}: {sides} ({counted(cell['seeds'], 'seed')}, no test)."
+    verdict = "Not clearly" if cell["p"] >= LEVEL else "Yes" if is_ahead else "No, it hurts"
+    return f"{verdict}: {sides} ({_p(cell['p'])})."
 
 
-def _noise_resistance(section: Section) -> ReportTable:
-    cells = pl.DataFrame(list(_under_noise(section)))
-
-    def results(cell: Record) -> list[str]:
-        if cell["seeds"] < FEWEST_SEEDS:
-            return [_TOO_FEW, ABSENT, ABSENT, ABSENT]
-        is_guess = cell["no_better_than_guessing"]
-        score, drop = percent(cell[section.test], is_guess=is_guess), percent(cell["drop"])
-        return [cell["most_accurate"], score, cell["smallest_drop"], drop]
-
-    return ReportTable(
-        name="noise-resistance",
-        title=f"Which model stands noise best, by {section.metric}",
-        header=["noise", "level", "best", "test %", "smallest drop", "points", "seeds"],
-        rows=[
-            [cell["noise"], f"{cell['level']:g}", *results(cell), str(cell["seeds"])]
-            for cell in cells.iter_rows(named=True)
-        ],
-        notes=[
-            "The test score at the highest level, and its drop from the lowest, as means over the "
-            "datasets on which every model has both. Each split of each dataset chooses both "
-            "models on its own validation nodes. This describes the runs and is no test."
-        ],
-        frame=cells,
-    )
+def _p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def _under_noise(section: Section) -> Iterator[Record]:
-    val, test, level = section.val, section.test, pl.col("level")
-    for noise in noise_experiments(section):
-        done = noise.runs.filter(state="done")
-        clean = done.filter(level == level.min()).select("dataset", "model", "seed", val, test)
-        noisy = done.filter(level == level.max(), level > level.min()).join(
-            clean, on=["dataset", "model", "seed"], suffix="_clean", maintain_order="left"
+def _under_noise(sections: list[Section]) -> dict[Problem, list[str]]:
+    """The best result at the highest level of each kind of noise."""
+    found = defaultdict(list)
+    for section in sections:
+        for sweep in noise.sweeps(section):
+            for kind in sweep.kinds:
+                top = as_one_model(best_results(section, noise.at_highest_level(sweep, kind)))
+                for cell in summarise(top, TEST, by=("dataset", "model", "level")).to_dicts():
+                    what = f"{kind} {sweep.title} of {sweep.level(cell['level'])}".lstrip()
+                    score = percent(cell[f"{TEST}_mean"])
+                    text = f"With {what}, the best on validation gets {score}% ({cell['model']})."
+                    found[section.problems[cell["dataset"]].clean].append(text)
+    return found
+
+
+def _states(sections: list[Section]) -> dict[Problem, str]:
+    numbers: dict[Problem, int] = {}
+    parts = []
+    for section in sections:
+        own = {k: numbers.setdefault(p.clean, len(numbers)) for k, p in section.problems.items()}
+        number = pl.col("dataset").replace_strict(own, return_dtype=pl.Int64)
+        parts.append(section.asked.select("role", "cell", "seed", "state", number))
+    asked, texts = distinct_results(pl.concat(parts)), {}
+    for problem, place in numbers.items():
+        states = asked.filter(dataset=place)["state"]
+        done, failed, missing = ((states == state).sum() for state in ("done", "failed", "missing"))
+        words = [f"{done:,} of {len(states):,} finished"]
+        words += [f"{failed:,} failed"] if failed else []
+        words += [f"{missing:,} still running or not begun"] if missing else []
+        texts[problem] = (
+            f"{', '.join(words)}." if words[1:] else "Nothing is missing or has failed."
         )
-        models = noise.runs["model"].n_unique()
-        noisy = noisy.filter(pl.col("model").n_unique().over("dataset") == models)
-        if noisy["model"].n_unique() < 2:
-            continue
-        changes = noisy.with_columns(pl.col(name) - pl.col(f"{name}_clean") for name in (val, test))
-        top, steadiest = (winners(section, on_shared_seeds(runs)) for runs in (noisy, changes))
-        scores, drops = (summarise(runs, test, by=["dataset"]) for runs in (top, steadiest))
-        yield {
-            "noise": noise.title,
-            "level": noisy["level"][0],
-            "most_accurate": tally(top["model"]),
-            test: scores[f"{test}_mean"].mean(),
-            "no_better_than_guessing": scores[f"{test}_no_better_than_guessing"].any(),
-            "smallest_drop": tally(steadiest["model"]),
-            "drop": (-drops[f"{test}_mean"]).mean(),
-            "seeds": scores["seeds"].min(),
-        }
+    return texts

@@ -1,45 +1,180 @@
-"""Which tables and figures a section gets, and in which order."""
+"""Which tables and figures the report holds, and in which order."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
+from hpcgnn.report import searches
+from hpcgnn.report.answers import answers
+from hpcgnn.report.diagnostics import diagnoses
+from hpcgnn.report.figures import embeddings
 from hpcgnn.report.figures import scores as score_figures
+from hpcgnn.report.figures.classes import of_classes
 from hpcgnn.report.figures.spec import FigureSpec
-from hpcgnn.report.papers import beside, datasets, figures, gains, metrics
+from hpcgnn.report.papers import beside
+from hpcgnn.report.papers.figures import one_layer
+from hpcgnn.report.papers.numbering import numbered
 from hpcgnn.report.section import Section
+from hpcgnn.report.significance import model_pairs
 from hpcgnn.report.table import ReportTable
-from hpcgnn.report.tables import comparisons, inventory, scores
+from hpcgnn.report.tables import comparisons, inventory, noise, scores, verdicts
+from hpcgnn.report.tables.classes import per_class
+from hpcgnn.report.tables.datasets import datasets
+from hpcgnn.report.tables.gains import gains
+from hpcgnn.report.tables.metrics import metrics
+from hpcgnn.report.whole_store import whole_store
+from hpcgnn.report.winners import best_results
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.layout import Store
+from hpcgnn.train.settings import describe_settings
+
+_NOISE = ("feature-noise", "label-noise")
+_WITHOUT_SCORES = ("datasets", "gaps", "search-settings")
+_NAMING_THEIR_METRICS = (
+    "answers",
+    "main-table",
+    "all-scores",
+    "per-class",
+    *_NOISE,
+    *_WITHOUT_SCORES,
+)
 
 
-def make_tables(section: Section, contents: Contents, pairs: pl.DataFrame) -> list[ReportTable]:
+@dataclass(kw_only=True)
+class Part:
+    """A stretch of the report, under one heading."""
+
+    section: Section
+    title: str
+    tables: list[ReportTable]
+    make_figures: Callable[[list[str]], Iterable[FigureSpec]] = lambda _: ()
+    """It adds a line to the list on each picture that cannot be made."""
+    figures: list[FigureSpec] = field(default_factory=list)
+    leading: tuple[str, ...] | None = None
+    """How the names end of the tables and figures that stand in the open. By default, all do."""
+
+    def path(self, item: ReportTable | FigureSpec) -> str:
+        """Of its files within the report's folder, without a suffix."""
+        return f"{self.section.folder}/{item.name}".lstrip("/")
+
+    def leads(self, item: ReportTable | FigureSpec) -> bool:
+        return self.leading is None or item.name.endswith(self.leading)
+
+
+def section_part(
+    section: Section, sections: list[Section], contents: Contents, store: Store
+) -> Part:
+    pairs, trials = model_pairs(section), searches.scored_trials(section, contents)
+    main, under_noise = [*scores.main_table(section)], [*noise.scores(section)]
     tables = [
-        *scores.main_scores(section),
-        *gains.gains(section),
+        *(under_noise + main if section.is_about_noise else main + under_noise),
+        *inventory.gaps(section, contents),
+        *scores.by_part(section),
+        *gains(section),
         *scores.ablations(section),
-        *metrics.metrics(section),
+        *metrics(section),
         *beside.earlier_methods(section),
-        *datasets.datasets(section),
         *beside.measured_and_published(section),
-        *scores.noise(section),
+        *noise.resistance(section),
+        verdicts.best_models(section, pairs),
+        verdicts.graph_helps(section),
         *comparisons.pairs(section, pairs),
         *comparisons.ranks(section),
         *inventory.choices(section, contents),
-        *inventory.gaps(section, contents),
+        *searches.settings_that_mattered(trials),
+        *datasets(section),
     ]
-    protocol = [f"Differs from the papers' protocol: {section.title}."] if section.settings else []
-    return [replace(table, notes=[*table.notes, *protocol]) for table in tables if table.rows]
+
+    def figures(notes: list[str]) -> Iterable[FigureSpec]:
+        specs = [*score_figures.noise(section)]
+        if not section.is_about_noise:
+            specs += [*score_figures.heat_map(section), *score_figures.cost(section)]
+        specs += searches.progress(section, trials)
+        if embeddings.is_pictured(section):
+            pool = embeddings.picture_pool(section, sections)
+            specs += [*embeddings.tsne(pool, store, notes), *one_layer(section, store, notes)]
+        return map(numbered, specs) if section.follows_papers else specs
+
+    leading = (*_NOISE, "gaps") if section.is_about_noise else ("main-table", *_NOISE, "gaps")
+    return Part(
+        section=section,
+        title=section.title,
+        tables=_finished(section, tables),
+        make_figures=figures,
+        leading=leading,
+    )
 
 
-def make_figures(section: Section, store: Store, notes: list[str]) -> list[FigureSpec]:
-    """`notes` gets a line on each picture that cannot be made."""
-    specs = [
-        *score_figures.heat_map(section),
-        *figures.best_model(section, store, notes),
-        *score_figures.noise(section),
-        *score_figures.cost(section),
-        *figures.one_layer(section, store, notes),
+def whole_store_parts(sections: list[Section], store: Store) -> tuple[Part, Part]:
+    """What opens the report, and the closer look at each dataset's best result that ends it."""
+    whole = whole_store(sections)
+    pairs, best = model_pairs(whole), best_results(whole, whole.contenders)
+    found = diagnoses(best, store)
+    tables = [answers(whole, sections, best, pairs, found)]
+    if len(sections) > 1:
+        across = (*scores.main_table(whole), *comparisons.pairs(whole, pairs))
+        tables += [
+            replace(table, name=name, title=f"{table.title}, across all grids")
+            for table, name in zip(across, ("all-scores", "all-paired-tests"), strict=True)
+        ]
+    own = {
+        whole.heading(label): diagnosis
+        for label, diagnosis in found.items()
+        if whole.problems[label].dataset.origin == "imported"
+    }
+
+    def figures(notes: list[str]) -> Iterable[FigureSpec]:
+        yield from of_classes(own)
+        if not all(map(embeddings.is_pictured, sections)):
+            yield from embeddings.tsne(whole, store, notes)
+
+    return (
+        Part(section=whole, title="Answers", tables=_finished(whole, tables), leading=("answers",)),
+        Part(
+            section=whole,
+            title="A closer look at the best results",
+            tables=_finished(whole, per_class(own)),
+            make_figures=figures,
+        ),
+    )
+
+
+def _finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTable]:
+    """Each table carries its cautions, since it may be copied into a paper on its own."""
+    carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
+    caveats = [
+        f"{', '.join(runs['model'].unique(maintain_order=True))}: {caveat}"
+        for (caveat,), runs in carried.partition_by("caveat", as_dict=True).items()
     ]
-    return [spec for spec in specs if spec.panels]
+    finished = []
+    for table in (table for table in tables if table.rows):
+        notes = [*table.notes, *(() if table.name in _WITHOUT_SCORES else caveats)]
+        if section.metric == "score" and table.name not in _NAMING_THEIR_METRICS:
+            metrics = section.describe(section.asked, lambda problem: problem.metric)
+            notes.append(f"The score is {metrics}.")
+        if section.follows_papers and section.settings:
+            notes.append(
+                f"Differs from the papers' protocol: {describe_settings(section.settings)}."
+            )
+        table = replace(table, notes=notes, frame=_with_metric_names(section, table.frame))
+        finished.append(numbered(table) if section.follows_papers else table)
+    return finished
+
+
+def _with_metric_names(section: Section, frame: pl.DataFrame) -> pl.DataFrame:
+    """Name each row's `metric`, and repeat a column such as `test_score_mean` under that name."""
+    objectives = {label: problem["objective"] for label, problem in section.problems.items()}
+    if not (scored := [name for name in frame.columns if "_score" in name]):
+        return frame
+    if "dataset" in frame.columns:
+        metric = pl.col("dataset").replace_strict(objectives, return_dtype=pl.String)
+    else:
+        first, *others = set(objectives.values())
+        metric = pl.lit(None if others else first, pl.String)
+    return frame.with_columns(metric=metric).with_columns(
+        pl.when(metric=objective).then(name).alias(alias)
+        for objective in dict.fromkeys(objectives.values())
+        for name in scored
+        if (alias := name.replace("_score", f"_{objective}")) not in frame.columns
+    )

@@ -3,22 +3,20 @@
 import numpy as np
 import polars as pl
 
-from hpcgnn.report.section import Section
+from hpcgnn.report.section import TEST, Section
 from hpcgnn.report.summary import summarise
-from hpcgnn.report.winners import as_one_model, on_shared_seeds, winners
+from hpcgnn.report.winners import as_one_model, best_results
 
 FEWEST_SEEDS = 3
 LEVEL = 0.05
 MOST_MODELS = 20
 """Pairs grow with the square of the models, so more are compared with the best alone."""
 
-
-def overlap(section: Section) -> float:
-    """Test nodes over training nodes, or 0 where every seed is tested on the same nodes."""
-    return 0 if section.settings.get("split") == "given" else 0.2 / 0.6
+_CORRECTED = "Nadeau and Bengio's corrected t-test, which allows for the overlap of random splits"
+_PLAIN = "a paired t-test, and hold for this dataset's own test nodes alone"
 
 
-def paired_test(differences: pl.DataFrame, by: list[str], overlap: float) -> pl.DataFrame:
+def paired_test(section: Section, differences: pl.DataFrame, by: list[str]) -> pl.DataFrame:
     """Nadeau and Bengio's corrected t-test of the column `difference`, with a 95% interval.
 
     The mean's variance is s²(1/n + overlap). With too few seeds, or no variance to judge by,
@@ -31,6 +29,7 @@ def paired_test(differences: pl.DataFrame, by: list[str], overlap: float) -> pl.
         cells[name].cast(float).to_numpy()
         for name in ("seeds", "difference_mean", "difference_std")
     )
+    overlap = np.array([section.problems[label].overlap for label in cells["dataset"]])
     with np.errstate(all="ignore"):
         is_testable = (seeds >= FEWEST_SEEDS) & (std > 1e-12)
         error = np.where(is_testable, std * np.sqrt(1 / seeds + overlap), np.nan)
@@ -47,22 +46,18 @@ def holm(pairs: pl.DataFrame, family: str) -> pl.DataFrame:
     return ordered.with_columns(p_holm=adjusted.over(family)).sort("index").drop("index")
 
 
-def describe_method(section: Section) -> str:
-    test = (
-        "Nadeau and Bengio's corrected t-test, which allows for the overlap of random splits"
-        if overlap(section)
-        else "a paired t-test, and hold for this dataset's own test nodes alone"
-    )
+def describe_method(section: Section, cells: pl.DataFrame) -> str:
+    tests = section.describe(cells, lambda problem: _CORRECTED if problem.overlap else _PLAIN)
     return (
-        f"Differences are paired by seed. Intervals come from {test}. With fewer than "
+        f"Differences are paired by seed. Intervals come from {tests}. With fewer than "
         f"{FEWEST_SEEDS} seeds, or none that differ, nothing is claimed."
     )
 
 
-def differences(section: Section, runs: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+def differences(runs: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     """The test score of each `model` of `runs` minus that of each `other`, seed by seed."""
-    left = runs.select("dataset", "seed", "model", difference=section.test)
-    right = others.select("dataset", "seed", other="model", minus=section.test)
+    left = runs.select("dataset", "seed", "model", difference=TEST)
+    right = others.select("dataset", "seed", other="model", minus=TEST)
     return left.join(right, on=["dataset", "seed"], maintain_order="left_right").select(
         "dataset", "seed", "model", "other", pl.col("difference") - pl.col("minus")
     )
@@ -79,14 +74,14 @@ def model_pairs(section: Section) -> pl.DataFrame:
         for name in ("model", "other")
     )
     large = section.contenders.join(many, on="dataset", how="semi", maintain_order="left")
-    best = as_one_model(winners(section, on_shared_seeds(large)))
+    best = as_one_model(best_results(section, large))
     pairs = pl.concat(
         [
-            differences(section, few, few).filter(first < second),
-            differences(section, best, many).filter(first != second),
+            differences(few, few).filter(first < second),
+            differences(best, many).filter(first != second),
         ]
-    ).sort("dataset", first, second, "seed")
-    tested = paired_test(pairs, ["dataset", "model", "other"], overlap(section))
+    ).sort(first, second, "seed")
+    tested = paired_test(section, section.in_order(pairs), ["dataset", "model", "other"])
     return holm(tested, "dataset").drop("seeds_asked")
 
 
@@ -95,9 +90,9 @@ def mean_ranks(section: Section) -> pl.DataFrame:
     done = section.contenders.filter(state="done")
     models = done["model"].n_unique()
     shared = done.filter(pl.len().over("dataset", "seed") == models)
-    rank = pl.col(f"{section.test}_mean").round(9).rank(descending=True).over("dataset")
+    rank = pl.col(f"{TEST}_mean").round(9).rank(descending=True).over("dataset")
     return (
-        summarise(shared, section.test)
+        summarise(shared, TEST)
         .with_columns(rank=rank)
         .group_by("model", maintain_order=True)
         .agg(mean_rank=pl.col("rank").mean(), datasets=pl.len())

@@ -9,7 +9,7 @@ import polars as pl
 from hpcgnn.report.wording import GUESS_MARK, NO_BETTER_THAN_GUESSING
 
 ABSENT = "–"
-SPREAD = "Mean ± sample standard deviation over seeds; the highest test mean is in bold."
+BOLD_NOTE = "The highest test mean is in bold."
 _GUESS_NOTE = f"{GUESS_MARK} This is {NO_BETTER_THAN_GUESSING}."
 
 Record = dict[str, Any]
@@ -28,6 +28,8 @@ class ReportTable:
     rows: list[list[str]]
     label_columns: int = 1
     """The columns after these hold numbers."""
+    is_prose: bool = False
+    """Whether its cells are phrases, which read better under each other than side by side."""
     notes: list[str] = field(default_factory=list)
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The same, unrounded and in long form, with scores as fractions."""
@@ -47,9 +49,10 @@ class ReportTable:
                 ["", *row[1:]] if repeats else row,
             )
 
-    def blocks(self, width: int) -> Iterator[Self]:
+    def blocks(self, width: int, widest_cell: int = 1000) -> Iterator[Self]:
         """Tables of about `width` characters, each with the labels and some of the numbers."""
-        widths = [max(map(len, column)) + 2 for column in zip(self.header, *self.rows, strict=True)]
+        columns = zip(self.header, *self.rows, strict=True)
+        widths = [min(max(map(len, column)), widest_cell) + 2 for column in columns]
         labels = list(range(self.label_columns))
         groups = [labels[:]]
         for column in range(self.label_columns, len(widths)):
@@ -97,7 +100,16 @@ def seeds(cell: Record) -> str:
 
 
 def with_seeds(text: str, cell: Record) -> str:
-    return type(text)(f"{text} ({seeds(cell)})")
+    """The number of seeds follows in brackets, unless `count_seeds` has put it in a note."""
+    return text if cell.get("is_usual") else type(text)(f"{text} ({seeds(cell)})")
+
+
+def count_seeds(cells: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """Mark the cells that have the usual number of seeds, and give the note that names it."""
+    usual = max(cells["seeds_asked"].mode(), default=0)
+    cells = cells.with_columns(is_usual=pl.col("seeds").eq(usual) & pl.col("seeds_asked").eq(usual))
+    note = "One seed" if usual == 1 else f"Mean ± standard deviation over {usual} seeds"
+    return cells, f"{note}." if cells["is_usual"].all() else f"{note}, or as many as in brackets."
 
 
 def with_highest(cells: pl.DataFrame, measure: str, *over: str) -> pl.DataFrame:

@@ -12,7 +12,7 @@ from statistics import fmean
 import polars as pl
 
 from hpcgnn.plan.validation import Validation
-from hpcgnn.report.section import Section
+from hpcgnn.report.section import VAL, Section
 from hpcgnn.report.table import Record
 from hpcgnn.search.selection import Candidate, choose
 
@@ -25,26 +25,41 @@ def winners(section: Section, runs: pl.DataFrame) -> pl.DataFrame:
     Seeds that share their validation nodes, as under a given split, choose together by their mean.
     """
     done = runs.filter(state="done")
-    # Label noise may vary within a section, so wherever it would reach validation, assume it does.
-    settings = {"label_noise": 1, **section.settings}
     groups: dict[tuple[str, Validation], list[Record]] = defaultdict(list)
     columns = ("dataset", "seed", "model", "run_id", "members", "parameters")
-    for run in done.select(*columns, score=section.val).with_row_index().iter_rows(named=True):
-        validation = Validation.of(section.datasets[run["dataset"]], settings, run["seed"])
+    for run in done.select(*columns, score=VAL).with_row_index().iter_rows(named=True):
+        problem = section.problems[run["dataset"]]
+        # Label noise may vary among the runs, so where it would reach validation, assume it does.
+        settings = {"label_noise": 1, **dict(problem.changes)}
+        validation = Validation.of(problem.dataset, settings, run["seed"])
         groups[run["dataset"], validation].append(run)
     chosen = []
     for (_, validation), group in groups.items():
         model = choose(list(_candidates(group, validation))).key
         chosen += [run["index"] for run in group if run["model"] == model]
-    return done[chosen].sort("dataset", "seed")
+    return section.in_order(done[chosen].sort("seed"))
 
 
-def on_shared_seeds(runs: pl.DataFrame) -> pl.DataFrame:
-    """Leave out the seeds that a model could win for want of rivals, unless all are like that."""
+def on_contested_seeds(section: Section, runs: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the seeds that a model could win for want of rivals.
+
+    The seeds with the most models count, and so does any other on which all their winners have run.
+    """
     runs = runs.filter(pl.col("state").eq("done").any().over("dataset", "model"))
-    ended = pl.col("state").ne("missing").sum().over("dataset", "seed")
-    runs = runs.with_columns(is_shared=ended >= pl.col("model").n_unique().over("dataset"))
-    return runs.filter(pl.col("is_shared") | ~pl.col("is_shared").any().over("dataset"))
+    ended = runs.filter(pl.col("state") != "missing")
+    models = ended.with_columns(models=pl.len().over("dataset", "seed"))
+    leaders = winners(
+        section, models.filter(pl.col("models") == pl.col("models").max().over("dataset"))
+    )
+    contested = ended.join(leaders, on=["dataset", "model"], how="semi").filter(
+        pl.len().over("dataset", "seed") == pl.col("model").n_unique().over("dataset")
+    )
+    seeds = pl.concat(part.select("dataset", "seed") for part in (leaders, contested))
+    return runs.join(seeds, on=["dataset", "seed"], how="semi", maintain_order="left")
+
+
+def best_results(section: Section, runs: pl.DataFrame) -> pl.DataFrame:
+    return winners(section, on_contested_seeds(section, runs))
 
 
 def as_one_model(chosen: pl.DataFrame, name: str = "model") -> pl.DataFrame:

@@ -23,3 +23,7 @@ def describe_scores(objective: str, **parts: tuple[float | None, float | None]) 
     text = f"{scores} {METRICS[objective].title}"
     is_guess = any(is_no_better_than_guessing(*pair) for pair in parts.values())
     return f"{text}, {NO_BETTER_THAN_GUESSING}" if is_guess else text
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}."

@@ -36,7 +36,7 @@ def test_a_wheel_runs_the_demo_from_any_folder(tmp_path):
 
     program = [tmp_path / "env/bin/hpcgnn"]
     hpcgnn("launch", "--grid", "demo", "--out", "my [results]", program=program)
-    assert "Table 1" in hpcgnn("report", "my [results]", program=program).stdout
+    assert "Best result" in hpcgnn("report", "my [results]", program=program).stdout
     command = hpcgnn("launch", "--grid", "demo", "--slurm", "--dry-run", program=program).stdout
     (script,) = (
         Path(word) for word in shlex.split(command.splitlines()[-1]) if word.endswith(".sh")

@@ -2,6 +2,7 @@ import re
 
 from hpcgnn import api
 from hpcgnn.cli import views
+from tests.report.stores import table
 from tests.search.test_search import SEARCH
 from tests.support import launch_here
 
@@ -14,5 +15,6 @@ def test_status_and_the_report_tell_searches_apart_by_the_same_tags(capsys):
     meanings = dict(re.findall(r"\[(\w+)\] searches (.+) with", shown))
     assert sorted(meanings.values()) == ["gcn", "gcn, sage"]
     assert shown.count("% macro F1") == 2
-    labels = api.tables().frames["table1-accuracy"]["model"]
-    assert {label[-7:-1] for label in labels} == meanings.keys()
+    notes = " ".join(table(api.tables(), "search-choices").notes)
+    versions = re.findall(r"best \(version (\d)\) on \S+ is \[(\w+)\]", notes)
+    assert {number: meanings[tag] for number, tag in versions} == {"1": "gcn", "2": "gcn, sage"}

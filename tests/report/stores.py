@@ -41,10 +41,10 @@ def made_up(spec, what="test"):
     return LEVEL.get(spec.model, 0.6) - loss - 0.05 * (spec.settings.head == "none") + jitter
 
 
-def fill(grid_text, *, skip=lambda spec: False, score=made_up, **options):
+def fill(grid_text, *, skip=lambda spec: False, score=made_up, name="grid", **options):
     """Plan a grid and store a made-up result for each run. Returns the stored runs."""
-    Path("grid.toml").write_text(grid_text)
-    planned = api.plan("grid.toml", **options)
+    Path(f"{name}.toml").write_text(grid_text)
+    planned = api.plan(f"{name}.toml", **options)
     write_plan(planned.store, planned.sweep.plan)
     specs = [spec for spec in planned.sweep.runs.values() if not skip(spec)]
     for spec in specs:
@@ -91,9 +91,9 @@ def scores(specs, dataset, model, what="test", **settings):
     }
 
 
-def table(report, name, protocol="the papers' protocol"):
-    (part,) = (part for part in report.parts if part.section.title == protocol)
-    return next((found for found in (*part.answers, *part.tables) if found.name == name), None)
+def table(report, name, section=0):
+    tables = (*report.parts[section].tables, *report.answers.tables, *report.closer_look.tables)
+    return next((found for found in tables if found.name == name), None)
 
 
 def cell(found, *labels, column):

@@ -13,7 +13,7 @@ from hpcgnn import api
 from hpcgnn.cli import views
 from hpcgnn.cli.progress import Display
 from hpcgnn.report.figures import scores as figures
-from hpcgnn.report.papers.figures import pictured
+from hpcgnn.report.figures.embeddings import best_networks
 from tests.report.stores import cell, fill, made_up, scores, table
 from tests.search.test_search import HEAD, SEARCH
 from tests.support import BRIEF, launch_here, stored_runs
@@ -39,7 +39,7 @@ def test_no_other_seed_s_validation_labels_choose_a_seed_s_model():
     assert table(report, "best-models").rows[0][2] == "no: the splits choose differently"
     beside = report.frames["table4-earlier-methods"].filter(origin="measured")
     assert beside["test_accuracy_mean"].item() == expected
-    assert pictured(report.parts[0].section)[0]["model"].to_list() == ["gcn", "tag", "tag"]
+    assert best_networks(report.parts[0].section)["model"].to_list() == ["gcn", "tag", "tag"]
 
 
 def test_seeds_that_share_a_given_split_choose_together():
@@ -90,16 +90,18 @@ def test_tables_tests_and_figures_use_the_objective():
     specs = fill(PLAIN, score=f1_is_opposite, settings={"objective": "macro_f1"})
     tag, gcn = (1 - mean(scores(specs, "cora", model).values()) for model in ("tag", "gcn"))
     report = api.tables()
-    main = table(report, "table1-accuracy", "objective=macro_f1")
+    main = table(report, "table1-accuracy")
     assert "macro F1" in main.title
     assert cell(main, "cora", "test", column="gcn").startswith(f"{100 * gcn:.1f}±")
     assert report.frames["paired-tests"]["difference_mean"].item() == pytest.approx(tag - gcn)
     assert report.frames["best-models"]["test_macro_f1_mean"].item() == pytest.approx(gcn)
     (heat_map,) = figures.heat_map(report.parts[0].section)
-    assert [point["mean"] for point in heat_map.panels["cora"]] == pytest.approx([tag, gcn])
-    assert heat_map.labels == ("test macro F1 (%)",)
+    panel = heat_map.panels["Cora"]
+    assert [point["mean"] for point in panel["cells"]] == pytest.approx([tag, gcn])
+    assert panel["score"] == "test macro F1 (%)"
     fill(PLAIN, score=f1_is_opposite)
-    assert api.tables().frames["best-models"]["model"].to_list() == ["tag", "gcn"]
+    best = api.tables().frames["best-models"]
+    assert set(best["metric", "model"].rows()) == {("accuracy", "tag"), ("macro_f1", "gcn")}
 
 
 def test_a_result_that_only_guesses_is_marked_in_tables_and_figures():
@@ -123,7 +125,7 @@ def test_a_score_that_is_undefined_leaves_a_report(part):
 
     grid = PLAIN + "vary.feature_noise = [0, 0.4]"
     fill(grid, models=["gcn", "mlp"], score=score, settings={"objective": "roc_auc"})
-    main = table(api.tables(), "table1-accuracy", "objective=roc_auc")
+    main = table(api.tables(), "table1-accuracy")
     assert cell(main, "cora", part, column="gcn") == "–"
 
 

@@ -97,7 +97,7 @@ def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     text = compile_latex(report.folder)
     for name in ("=1+1", "b & <i>%", "bad{x}$|#", "(continued)"):
         assert name in text
-    assert r"\textbf{" in (report.folder / "papers-protocol/table1-accuracy.tex").read_text()
+    assert r"\textbf{" in (report.folder / "grid/table1-accuracy.tex").read_text()
 
 
 @pytest.mark.slow
@@ -112,10 +112,10 @@ def test_nothing_is_redone_until_it_changes_and_only_our_own_files_are_removed()
     assert steps() == []
     launch_here(GRID, datasets=[TINY], models=["gcn"], seeds=[2])
     again = steps()
-    assert "Drawing figure2-heat-map" in again
+    assert "Drawing label-noise" in again
     assert not any("sne" in step.lower() for step in again)
 
-    (figure,) = Path("results/report").glob("*/figure2-heat-map.pdf")
+    (figure,) = Path("results/report").glob("*/label-noise.pdf")
     figure.with_name("mine.pdf").touch()
     assert steps(figures=False) == []
     assert [path.name for path in figure.parent.glob("*.pdf")] == ["mine.pdf"]
@@ -137,9 +137,9 @@ def test_a_launch_keeps_real_embeddings_and_makes_lost_ones_again(small_graph):
 
     for path in Path("results/artifacts").iterdir():
         path.write_bytes(path.read_bytes()[:999])
-    assert sum("no t-SNE" in note for note in api.report().notes) == 2
-    for expected in (2, 0):
+    assert sum("no t-SNE" in note for note in api.report().missing_pictures) == 1
+    for expected in (1, 0):
         events = []
         launch_here(GRID, on_event=events.append, **options)
         assert sum(isinstance(event, Ended) for event in events) == expected
-    assert not api.report().notes
+    assert not api.report().missing_pictures

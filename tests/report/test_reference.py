@@ -1,21 +1,42 @@
 """The store that ships in results/reference."""
 
-import shutil
 from pathlib import Path
 
 import pytest
 
 from hpcgnn import api
 from hpcgnn.store.plans import write_plan
+from tests.report.stores import table
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
 
 
-def test_its_tables_are_those_that_its_runs_give():
-    shutil.copytree(REFERENCE, "results", ignore=shutil.ignore_patterns("report", "tmp"))
-    assert api.status().damaged == []
-    made = api.report(figures=False).folder / "tables.md"
-    assert made.read_text() == (REFERENCE / "report" / "tables.md").read_text()
+@pytest.fixture(scope="module")
+def report():
+    return api.tables(REFERENCE)
+
+
+def test_it_opens_with_the_best_of_the_whole_store(report):
+    answers = {row[0]: row[1:3] for row in table(report, "answers").rows}
+    assert answers["Amazon Computers"] == ["93.2% accuracy", "ensemble"]
+    assert len(answers) == 6 and not report.notes
+
+
+def test_its_sections_are_its_grids_and_only_the_papers_have_numbers(report):
+    numbered = {
+        part.section.folder: any(found.title.startswith("Table") for found in part.tables)
+        for part in report.parts
+    }
+    papers = dict.fromkeys(["full", "citation", "noise", "larger"], True)
+    assert numbered == papers | {"best": False, "widths": False}
+
+
+def test_the_manual_quotes_its_scores(report):
+    manual = (REFERENCE.parents[1] / "docs" / "results.md").read_text().replace("*", "")
+    for part in report.parts[:2]:
+        for _, *cells in part.tables[0].rows:
+            for text in cells:
+                assert text.split()[0].replace("±", " ± ") in manual
 
 
 @pytest.mark.parametrize(

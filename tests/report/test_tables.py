@@ -22,6 +22,7 @@ from tests.search.test_search import SEARCH
 from tests.support import TINY, launch_here, stored_runs
 
 PLAIN = 'datasets = ["cora"]\nmodels = ["tag", "gcn"]\nseeds = [0, 1, 2]\n'
+TITLES = {"cora": "Cora", "citeseer": "CiteSeer"}
 
 
 def spread(by_seed):
@@ -77,9 +78,10 @@ def test_cells_are_means_over_the_finished_seeds_of_their_own_role(partial):
             assert cell(metrics, dataset, model, column="seconds") == f"{1 + np.mean([*f1]):.1f}"
             for level in (0, 0.2, 0.4):
                 noisy = scores(specs, dataset, model, feature_noise=level)
-                assert cell(noise, dataset, model, column=f"{level}").startswith(spread(noisy))
+                shown = cell(noise, TITLES[dataset], model, column=f"{level or 'clean'}")
+                assert shown.startswith(spread(noisy))
     assert ["cora", "seeds", "3 of 4", "4", "3 of 4"] in accuracy.rows
-    assert cell(noise, "cora", "gat", column="0").endswith("(3 of 4)")
+    assert cell(noise, "Cora", "gat", column="clean").endswith("(3 of 4)")
 
 
 def test_gaps_are_listed_with_their_causes(partial):
@@ -107,8 +109,8 @@ def test_gains_are_paired_by_seed(partial):
 
 def test_an_ablation_is_shown_without_its_main_model():
     specs = fill(STUDY, skip=lambda spec: spec.settings.head == "mlp")
-    shown = cell(table(api.tables(), "ablations"), "gcn (head=none)", column="cora")
-    assert shown == f"{spread(scores(specs, 'cora', 'gcn', head='none'))} (4)"
+    shown = cell(table(api.tables(), "ablations"), "gcn (only GNN)", column="Cora")
+    assert shown == spread(scores(specs, "cora", "gcn", head="none"))
 
 
 def test_a_noise_experiment_s_clean_run_is_the_paper_s_model_where_its_settings_are():
@@ -122,7 +124,7 @@ def test_a_noise_experiment_s_clean_run_is_the_paper_s_model_where_its_settings_
     """)
     frames = api.tables().frames
     models = frames["table1-accuracy"]["model"].to_list()
-    assert models == ["sage (hidden=[550,550,550] head_hidden=700)", "gcn"]
+    assert models == ["sage (class C)", "gcn"]
     assert frames["measured-and-published"]["model"].to_list() == ["gcn"]
 
 
@@ -164,9 +166,9 @@ def test_the_answers_claim_no_more_than_the_seeds_allow(partial):
     _, report = partial
     best = table(report, "best-models")
     assert cell(best, "citeseer", "tag", column="lead significant?").startswith("yes")
-    # On Cora, one seed still waits for gat, and tag diverged on another.
+    # On Cora, tag diverged on one seed.
     (verdict,) = (row[1:3] for row in best.rows if row[0] == "cora")
-    assert verdict[0].startswith("tag ×2, ") and verdict[1].startswith("no: the splits")
+    assert verdict[0] == "tag ×3, gcn ×1" and verdict[1].startswith("no: the splits")
     fill(PLAIN, seeds=[0, 1], out="two")
     assert table(api.tables("two"), "best-models").rows[0][2] == "too few seeds (needs 3)"
     (noise,) = report.frames["noise-resistance"].to_dicts()
@@ -189,20 +191,20 @@ def test_other_settings_get_a_section_of_their_own_and_say_so():
     first = fill(PLAIN)
     fill(PLAIN, settings={"lr": 1e-4, "threads": 1, "label_noise": 0}, seeds=[0])
     patient = fill(PLAIN, settings={"patience": 100})
-    noisy = fill(PLAIN + "[vary]\nlabel_noise = [0.3]")
     report = api.tables()
-    assert len(report.parts) == 3
-    for specs, title in (
-        (first, "the papers' protocol"),
-        (patient, "patience=100"),
-        (noisy, "label_noise=0.3"),
-    ):
-        accuracy = table(report, "table1-accuracy", title)
+    sections = [(part.section.folder, part.title) for part in report.parts]
+    assert sections == [("grid", "grid"), ("grid-patience-100", "grid (patience=100)")]
+    for number, specs in enumerate((first, patient)):
+        accuracy = table(report, "table1-accuracy", number)
         assert cell(accuracy, "cora", "test", column="gcn") == spread(scores(specs, "cora", "gcn"))
-        assert (f"Differs from the papers' protocol: {title}." in accuracy.notes) == (
-            specs != first
-        )
-        assert (table(report, "measured-and-published", title) is None) == (specs == noisy)
+        assert ("Differs from the papers' protocol: patience=100." in accuracy.notes) == number
+
+
+def test_runs_at_one_level_of_noise_say_so_and_get_no_published_number():
+    fill(PLAIN + "[vary]\nlabel_noise = [0.3]")
+    report = api.tables()
+    assert "30% uniform noise on the training labels" in str(table(report, "main-table").notes)
+    assert not report.frames.keys() & {"measured-and-published", "label-noise"}
 
 
 def test_varied_settings_are_models_of_their_own():
@@ -217,9 +219,9 @@ def test_varied_settings_are_models_of_their_own():
 
 def test_changed_data_under_one_name_stays_apart_and_gets_no_published_number(data, small_graph):
     expected = {}
-    for graph in (small_graph, replace(small_graph, features=small_graph.features * 2)):
-        label = f"cora [{data.add('cora', graph).fingerprint[:6]}]"
-        expected[label] = spread(scores(fill(PLAIN), "cora", "gcn"))
+    for version in (1, 2):
+        data.add("cora", replace(small_graph, features=small_graph.features * version))
+        expected[f"cora (version {version})"] = spread(scores(fill(PLAIN), "cora", "gcn"))
     report = api.tables()
     accuracy = table(report, "table1-accuracy")
     assert {label: cell(accuracy, label, "test", column="gcn") for label in expected} == expected
@@ -228,7 +230,7 @@ def test_changed_data_under_one_name_stays_apart_and_gets_no_published_number(da
 
 def test_an_imported_pubmed_of_the_right_size_is_the_real_one(real_data):
     api.import_dataset("pubmed", real_data / "pubmed.npz")
-    specs = fill(PLAIN, datasets=["pubmed", TINY])
+    specs = fill(PLAIN, datasets=["pubmed", TINY], name="paper")
     beside = table(api.tables(), "measured-and-published")
     difference = 100 * statistics.mean(scores(specs, "pubmed", "tag").values()) - 87
     assert [row[0] for row in beside.rows] == ["pubmed"] * 2
@@ -255,7 +257,7 @@ def test_published_numbers_are_the_papers(key, value):
 @pytest.mark.slow
 def test_a_search_counts_with_its_choice_and_ensemble_and_never_its_trials():
     ended = launch_here(SEARCH, seeds=[0, 1])
-    accuracy, runs = api.tables().parts[0].tables[0], stored_runs()
+    accuracy, runs = table(api.tables(), "table1-accuracy"), stored_runs()
     assert accuracy.header[2:] == ["best", "ensemble"]
     for column, role in (("best", "choice"), ("ensemble", "ensemble")):
         ids = [getattr(study.conclusions[0], role) for study in ended.contents.studies.values()]
@@ -269,7 +271,8 @@ def test_a_store_with_no_finished_run_lists_what_is_missing():
     fill(STUDY, skip=lambda spec: True)
     report = api.report()
     assert "Missing: 104." in report.notes[0]
-    assert not report.parts[0].answers
+    waiting = "0 of 52 finished, 52 still running or not begun."
+    assert table(report, "answers").rows[0] == ["Cora", "No result yet", waiting]
 
 
 def test_an_empty_store_says_what_to_run():
@@ -288,9 +291,7 @@ def test_one_configuration_is_one_cell_however_it_was_spelt():
 
 def test_an_ablation_pairs_with_a_model_that_spells_out_a_default():
     fill(STUDY.replace('name = "main"', 'name = "main"\nvary = { dropout = [0, 0.5] }'))
-    pairs = (
-        api.tables().frames["table2-gains"].filter(dataset="cora").select("over", "model").rows()
-    )
+    pairs = api.tables().frames["gains"].filter(dataset="cora").select("over", "model").rows()
     assert [pair for pair in pairs if "gcn" in pair[1]] == [
         ("head=none", "gcn (dropout=0.0)"),
         ("mlp", "gcn (dropout=0.0)"),
@@ -301,7 +302,7 @@ def test_an_ablation_pairs_with_a_model_that_spells_out_a_default():
 def test_an_experiment_s_own_objective_chooses_its_best_model():
     grid = PLAIN + '[[experiments]]\nname = "f1"\nsettings = { objective = "macro_f1" }'
     fill(grid, score=lambda spec, what: 1 - made_up(spec) if what == "val f1" else made_up(spec))
-    assert table(api.tables(), "best-models", "objective=macro_f1").rows[0][1] == "gcn"
+    assert table(api.tables(), "best-models").rows[0][1] == "gcn"
 
 
 def test_a_study_without_a_finished_trial_has_failed():

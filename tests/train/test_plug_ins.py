@@ -130,7 +130,7 @@ def test_editing_a_module_that_the_layer_imports_makes_new_runs_and_studies():
     launch_here(grid, settings=BRIEF)
     assert len(stored_runs()) == 4 and len(api.predict(TINY)) == 200
     labels = api.tables().parts[0].section.contenders["model"]
-    assert labels.n_unique() == 2 and labels.str.starts_with(f"{MINE} [").all()
+    assert labels.str.contains(r"version [12]\)").all() and labels.n_unique() == 4
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def test_a_launch_takes_arguments_from_the_grid_and_the_layer_from_its_folder():
     program = [Path(sys.executable).with_name("hpcgnn")]
     hpcgnn("launch", "--grid", "grid.toml", "--models", MINE, *BRIEF_OPTIONS, program=program)
     assert stored_runs()["train_loss"].n_unique() == 2
-    assert f'{MINE} (layer_args={{"gain":2}})' in hpcgnn("report", "--no-figures").stdout
+    assert ' (layer_args={"gain":2})' in hpcgnn("report", "--no-figures").stdout
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from hpcgnn.registry import MODELS
+from hpcgnn.report.figures.embeddings import TSNE
 from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.store.layout import Store
 
 SUFFIXES = ("png", "pdf")
 
-_PERPLEXITY = 30
+_PERPLEXITY, _STEPS, _ANGLE = 30, 400, 0.9
 
 
 class FigureCache:
@@ -25,18 +25,23 @@ class FigureCache:
         self._store, self._say = store, say
         self._folder = store.root / "report" / ".cache"
         self._used: set[str] = set()
-        sources = ("figures/draw.py", "figures/style.py", "papers/draw.py")
-        self._drawing_code = [*MODELS, *((files("hpcgnn.report") / n).read_text() for n in sources)]
+        sources = (
+            "figures/draw.py",
+            "figures/draw_classes.py",
+            "figures/style.py",
+            "papers/draw.py",
+        )
+        self._drawing_code = [(files("hpcgnn.report") / n).read_text("utf-8") for n in sources]
 
-    def files(self, figure: FigureSpec) -> dict[str, bytes]:
+    def files(self, figure: FigureSpec, fonts: list[str]) -> dict[str, bytes]:
         """The content of the figure's files, by suffix."""
-        if figure.drawing.endswith(":tsne"):
+        if figure.drawing == TSNE:
             laid_out = {
                 name: sample | {"points": self._layout(name, sample["embeddings"])}
                 for name, sample in figure.panels.items()
             }
             figure = replace(figure, panels=laid_out)
-        key = _digest([self._drawing_code, figure.drawing, figure.panels, figure.labels])
+        key = _digest([self._drawing_code, figure.drawing, figure.panels, figure.labels, fonts])
         rendered: dict[str, bytes] = {}
 
         def render(suffix: str) -> bytes:
@@ -44,7 +49,7 @@ class FigureCache:
                 self._say(f"Drawing {figure.name}")
                 from hpcgnn.report.figures import draw  # matplotlib is slow to import
 
-                rendered.update(draw.render(figure))
+                rendered.update(draw.render(figure, fonts))
             return rendered[suffix]
 
         return {s: self._cached(f"{key}.{s}", partial(render, s)) for s in SUFFIXES}
@@ -73,12 +78,18 @@ class FigureCache:
 
 
 def _tsne(embeddings: np.ndarray) -> np.ndarray:
-    from sklearn.manifold import TSNE
+    from sklearn import manifold
+    from threadpoolctl import threadpool_limits
 
     # A dead model gives every node the same embedding, and PCA would divide by that spread.
     start = "pca" if embeddings.shape[1] > 1 and embeddings.std(axis=0).any() else "random"
     perplexity = min(_PERPLEXITY, (len(embeddings) - 1) / 3)
-    return TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(embeddings)
+    layout = manifold.TSNE(
+        perplexity=perplexity, init=start, max_iter=_STEPS, angle=_ANGLE, random_state=0
+    )
+    # OpenMP's threads spin at every step while they wait for one that a busy machine holds up.
+    with threadpool_limits(1):
+        return layout.fit_transform(embeddings)
 
 
 def _digest(content: Any) -> str:

@@ -1,111 +1,145 @@
 """Turning a figure's data into PNG and PDF."""
 
 import io
+import logging
 import math
-import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pkgutil import resolve_name
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hpcgnn.report.figures.spec import FigureSpec
-from hpcgnn.report.figures.style import RC, Panels, look, model_look, panels, shared_legend, wrap
+from hpcgnn.report.figures.spec import DPI, FigureSpec
+from hpcgnn.report.figures.style import RC, Panels, look, panels, shared_legend, wrap
 from hpcgnn.report.wording import GUESS_MARK
 
 _MOST_CLASSES_IN_A_LEGEND = 16
+_FURTHEST_BEHIND = 10
 
 
-def render(spec: FigureSpec) -> dict[str, bytes]:
+def render(spec: FigureSpec, fonts: list[str]) -> dict[str, bytes]:
     """The content of the figure's files, by suffix."""
     files = {}
-    with matplotlib.rc_context(RC), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    # The fonts that stand in for other scripts may have no bold or regular weight.
+    logging.getLogger("matplotlib.font_manager").setLevel(logging.ERROR)
+    with matplotlib.rc_context(RC | {"font.family": fonts}):
         figure = draw(spec)
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)  # or each file would lay it out again
         for suffix, undated in (("png", {}), ("pdf", {"CreationDate": None})):
             file = io.BytesIO()
-            figure.savefig(file, format=suffix, dpi=200, metadata=undated)
+            figure.savefig(file, format=suffix, dpi=DPI, metadata=undated)
             files[suffix] = file.getvalue()
     return files
 
 
 def draw(spec: FigureSpec) -> Figure:
-    figure = Figure(layout="constrained")
+    figure = Figure(layout="constrained", dpi=DPI)
     resolve_name(spec.drawing)(figure, spec.panels, *spec.labels)
     return figure
 
 
-def heat_map(figure: Figure, data: Panels, score_label: str) -> None:
-    models = list(dict.fromkeys(cell["model"] for cells in data.values() for cell in cells))
-    grid = np.full((len(data), len(models)), np.nan)
-    marks = {}
-    for row, cells in enumerate(data.values()):
-        for cell in cells:
-            grid[place := (row, models.index(cell["model"]))] = 100 * cell["mean"]
-            marks[place] = GUESS_MARK if cell["no_better_than_guessing"] else ""
-    across, down = [wrap(model, 30) for model in models], [wrap(name, 22) for name in data]
-    slant = 0.05 * min(max(map(len, models)), 30) if max(map(len, models)) > 9 else 0
-    figure.set_size_inches(2.6 + 0.7 * len(models), max(0.5 * len(data), 1.2) + 0.5 + slant)
-    axes = figure.add_subplot()
-    low, high = math.floor(np.nanmin(grid)), math.floor(np.nanmax(grid)) + 1
-    image = axes.imshow(grid, cmap="cividis", vmin=low, vmax=high, aspect="auto")
-    axes.set_xticks(
-        range(len(models)), across, rotation=40 if slant else 0, ha="right" if slant else "center"
+def heat_map(figure: Figure, data: Panels) -> None:
+    cells = [(n, cell) for n, panel in enumerate(data.values()) for cell in panel["cells"]]
+    models = list(dict.fromkeys(c["model"] for _, c in sorted(cells, key=lambda p: p[1]["look"])))
+    scores = np.full((len(models), len(data)), np.nan)
+    for column, cell in cells:
+        scores[models.index(cell["model"]), column] = 100 * cell["mean"]
+    behind = np.nanmax(scores, axis=0) - scores
+    # One model that failed should not wash out the differences between the others.
+    limit = math.ceil(min(max(np.nanmax(behind), 2), _FURTHEST_BEHIND))
+    down, across = [wrap(name, 36) for name in models], [wrap(name, 11) for name in data]
+    lines = max(name.count("\n") for name in down)
+    figure.set_size_inches(
+        1.5 + 0.075 * min(max(map(len, models)), 36) + 0.9 * len(data),
+        max((0.3 + 0.12 * lines) * len(models), 1.4)
+        + 0.3
+        + 0.15 * max(n.count("\n") for n in across),
     )
-    axes.set_yticks(range(len(data)), down)
-    axes.tick_params(length=0)
+    axes = figure.add_subplot()
+    image = axes.imshow(behind, cmap="Blues_r", vmin=0, vmax=limit, aspect="auto")
+    axes.set_xticks(range(len(data)), across)
+    axes.set_yticks(range(len(models)), down)
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.spines[:].set_visible(False)
-    figure.colorbar(image, label=wrap(score_label, 20), aspect=12)
-    for (row, column), mark in marks.items():
-        value = grid[row, column]
-        colour = "black" if 2 * value > low + high else "white"
-        weight = "bold" if value > np.nanmax(grid[row]) - 1e-7 else "normal"
+    extend = "max" if np.nanmax(behind) > limit else "neither"
+    figure.colorbar(image, label="points behind", aspect=14, extend=extend).ax.invert_yaxis()
+    for column, cell in cells:
+        row = models.index(cell["model"])
         axes.text(
-            column, row, f"{value:.1f}{mark}", ha="center", va="center", color=colour, weight=weight
+            column,
+            row,
+            f"{scores[row, column]:.1f}{GUESS_MARK if cell['no_better_than_guessing'] else ''}",
+            ha="center",
+            va="center",
+            color="white" if behind[row, column] < 0.4 * limit else "black",
+            weight="bold" if behind[row, column] < 1e-7 else "normal",
         )
 
 
-def noise(figure: Figure, data: Panels, axis_label: str, score_label: str) -> None:
-    handles = {}
-    for axes, cells in panels(figure, data):
+def noise(figure: Figure, data: Panels, axis_label: str) -> None:
+    """Where there are several kinds of noise, each dataset has a row of panels with one scale."""
+    handles, first_of_row = {}, {}
+    kinds = max(Counter(panel["row"] for panel in data.values()).values())
+    for axes, panel in panels(figure, data, columns=kinds if kinds > 1 else 0):
+        if (first := first_of_row.setdefault(panel["row"], axes)) is not axes:
+            axes.sharey(first)
         lines = defaultdict(list)
-        for cell in cells:
-            point = (cell["level"], cell["mean"], cell["std"] or 0)
-            lines[cell["model"], cell["family"]].append(point)
-        for (model, family), points in lines.items():
-            level, mean, std = np.array(points).T * [[1], [100], [100]]
-            style = model_look(family)
-            (handles[model],) = axes.plot(level, mean, markersize=4, linewidth=1.2, **style)
-            axes.fill_between(level, mean - std, mean + std, color=style["color"], alpha=0.12, lw=0)
-        axes.set(xlabel=axis_label, ylabel=score_label)
-        axes.grid(axis="y")
-    shared_legend(figure, handles)
-
-
-def cost(figure: Figure, data: Panels, score_label: str) -> None:
-    handles = {}
-    for axes, cells in panels(figure, data):
-        for family in dict.fromkeys(cell["family"] for cell in cells):
-            seconds, mean, std = np.array(
-                [
-                    (c["train_seconds_mean"], c["mean"], c["std"] or 0)
-                    for c in cells
-                    if c["family"] == family
-                ]
-            ).T
-            handles[family], *_ = axes.errorbar(
-                seconds, 100 * mean, 100 * std, ls="", elinewidth=0.8, **model_look(family)
+        for cell in panel["cells"]:
+            lines[cell["model"], cell["look"]].append(
+                (cell["level"], cell["mean"], cell["std"] or 0)
             )
-        axes.set(xscale="log", xlabel="training seconds", ylabel=score_label)
-        low, high = axes.get_xlim()
-        steps = (1, 2, 5) if high < 200 * low else (1,)
-        axes.xaxis.set_major_locator(MaxNLocator(4) if high < 6 * low else LogLocator(subs=steps))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axes.xaxis.set_minor_formatter(NullFormatter())
+        for (model, index), points in lines.items():
+            level, mean, std = np.array(points).T * [[1], [100], [100]]
+            style = look(index)
+            (handles[model],) = axes.plot(level, mean, markersize=4, linewidth=1.2, **style)
+            axes.fill_between(level, mean - std, mean + std, color=style["color"], alpha=0.1, lw=0)
+        if len(levels := {cell["level"] for cell in panel["cells"]}) <= 6:
+            axes.set_xticks(sorted(levels), [f"{level:g}" for level in sorted(levels)])
+        axes.set(xlabel=axis_label, ylabel=panel["score"])
         axes.grid(axis="y")
     shared_legend(figure, handles)
+
+
+def cost(figure: Figure, data: Panels) -> None:
+    handles = {}
+    for axes, panel in panels(figure, data):
+        for cell in panel["cells"]:
+            point = (cell["train_seconds_mean"], 100 * cell["mean"], 100 * (cell["std"] or 0))
+            style = look(cell["look"])
+            handles[cell["model"]], *_ = axes.errorbar(*point, ls="", elinewidth=0.8, **style)
+        _seconds_across(axes, "training seconds", panel["score"])
+    shared_legend(figure, handles)
+
+
+def progress(figure: Figure, data: Panels) -> None:
+    handles = {}
+    for axes, panel in panels(figure, data):
+        for line in panel["lines"]:
+            (handles[line["model"]],) = axes.step(
+                line["seconds"],
+                100 * line["best"],
+                where="post",
+                markevery=np.flatnonzero(np.diff(line["best"], prepend=-1)).tolist(),
+                markersize=3.5,
+                linewidth=1,
+                **look(line["look"]),
+            )
+        _seconds_across(axes, "training seconds of all trials so far", panel["score"])
+    shared_legend(figure, handles)
+
+
+def _seconds_across(axes: Axes, label: str, score_label: str) -> None:
+    axes.set(xscale="log", xlabel=label, ylabel=score_label)
+    low, high = axes.get_xlim()
+    steps = (1, 2, 5) if high < 200 * low else (1,)
+    axes.xaxis.set_major_locator(MaxNLocator(4) if high < 6 * low else LogLocator(subs=steps))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.grid(axis="y")
 
 
 def tsne(figure: Figure, data: Panels) -> None:
@@ -114,7 +148,7 @@ def tsne(figure: Figure, data: Panels) -> None:
         handles = {}
         for label in np.unique(sample["labels"]):
             x, y = sample["points"][sample["labels"] == label].T
-            name = wrap(str(sample["class_names"][label]), 22)
+            name = wrap(sample["class_names"][label], 22)
             handles[name] = axes.scatter(x, y, s=7, linewidths=0, **look(label))
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)

@@ -7,6 +7,7 @@ import polars as pl
 
 from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING
 
+DPI = 200
 BANDS = "Lines are means over seeds, and bands one standard deviation."
 
 
@@ -18,13 +19,9 @@ class FigureSpec:
     drawing: str
     """The function that draws it, as `module:name`, since matplotlib is slow to import."""
     panels: dict[str, Any]
-    """The data by dataset. A figure is drawn again only when this changes."""
+    """The data by the panel's title. A figure is drawn again only when this changes."""
     labels: tuple[str, ...] = ()
     """Of its axes."""
-
-
-def by_dataset(cells: pl.DataFrame) -> dict[str, list[dict[str, Any]]]:
-    return {part["dataset"][0]: part.to_dicts() for part in cells.partition_by("dataset")}
 
 
 def guesses(cells: pl.DataFrame, measure: str) -> str:
@@ -32,5 +29,6 @@ def guesses(cells: pl.DataFrame, measure: str) -> str:
     names = pl.format("{} on {}", "model", "dataset")
     if "level" in cells.columns:
         names = pl.format("{} at level {}", names, "level")
-    found = cells.filter(f"{measure}_no_better_than_guessing").select(names).to_series()
+    marked = cells.filter(f"{measure}_no_better_than_guessing")
+    found = marked.select(names).to_series().unique(maintain_order=True)
     return f" These are {NO_BETTER_THAN_GUESSING}: {', '.join(found)}." if len(found) else ""

@@ -2,15 +2,11 @@
 
 import math
 import textwrap
-import zlib
 from collections.abc import Iterator
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-
-from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
-from hpcgnn.registry import MODELS
 
 Panels = dict[str, Any]
 
@@ -32,9 +28,6 @@ _COLOURS = (
     *("#000000", "#999933", "#332288", "#882255"),
 )
 _MARKERS = "os^DvPX<*h>"
-_MODELS = (*MODELS, ACROSS_MODELS, ENSEMBLE)
-
-PANEL_WIDTH = 3.3
 
 
 def look(index: int) -> dict[str, Any]:
@@ -42,22 +35,21 @@ def look(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
-def model_look(family: str) -> dict[str, Any]:
-    name = family.split()[-1]
-    if name in _MODELS:
-        return look(_MODELS.index(name))
-    return look(len(_MODELS) + zlib.crc32(name.encode()) % 100)
-
-
 def wrap(text: str, width: int = 36) -> str:
     return textwrap.fill(text, width)
 
 
-def panels(figure: Figure, data: Panels, height: float = 2.6) -> Iterator[tuple[Axes, Any]]:
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
+def panels(
+    figure: Figure, data: Panels, *, width: float = 3.3, height: float = 2.6, columns: int = 0
+) -> Iterator[tuple[Axes, Any]]:
     """A titled panel for each dataset, with its data."""
-    columns = 2 if len(data) == 4 else min(len(data), 3)
+    columns = columns or (2 if len(data) == 4 else min(len(data), max(int(10 / width), 1)))
     rows = math.ceil(len(data) / columns)
-    figure.set_size_inches(max(PANEL_WIDTH * columns, 4.4), height * rows + 0.5)
+    figure.set_size_inches(max(width * columns, 4.4), height * rows + 0.5)
     for place, (title, content) in enumerate(data.items(), start=1):
         axes = figure.add_subplot(rows, columns, place)
         axes.set_title(wrap(title))
@@ -65,9 +57,11 @@ def panels(figure: Figure, data: Panels, height: float = 2.6) -> Iterator[tuple[
 
 
 def shared_legend(figure: Figure, handles: dict[str, Any]) -> None:
-    entry_inches = 0.65 + 0.07 * max(map(len, handles))
-    columns = max(1, int(figure.get_figwidth() / entry_inches))
-    rows = math.ceil(len(handles) / columns)
+    """Under the panels. The figure grows, so that a long legend does not squeeze them."""
+    names = [wrap(name, 50) for name in handles]
+    entry_inches = 0.65 + 0.07 * min(max(map(len, names)), 50)
+    rows = math.ceil(len(names) / max(1, int(figure.get_figwidth() / entry_inches)))
+    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
     figure.legend(
-        handles.values(), handles, loc="outside lower center", ncols=math.ceil(len(handles) / rows)
+        handles.values(), names, loc="outside lower center", ncols=math.ceil(len(names) / rows)
     )

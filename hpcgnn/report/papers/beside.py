@@ -22,10 +22,9 @@ from hpcgnn.report.table import (
     percent,
     pivot,
     seeds,
-    with_highest,
     with_seeds,
 )
-from hpcgnn.report.winners import as_one_model, on_shared_seeds, winners
+from hpcgnn.report.winners import as_one_model, best_results
 
 
 def measured_and_published(section: Section) -> Iterator[ReportTable]:
@@ -74,7 +73,7 @@ def measured_and_published(section: Section) -> Iterator[ReportTable]:
 
 def earlier_methods(section: Section) -> Iterator[ReportTable]:
     best, one_layer = (
-        as_one_model(winners(section, on_shared_seeds(section.contenders.filter(kind))))
+        as_one_model(best_results(section, section.contenders.filter(kind)))
         for kind in (~IS_ONE_LAYER, IS_ONE_LAYER)
     )
     yield _beside(section, best, "gnn-mlp", 4, "best on validation")
@@ -100,14 +99,11 @@ def _beside(
     cells = pl.concat([theirs, measured], how="diagonal")
 
     def show(cell: Record) -> str:
-        text = mean_and_spread(cell, "test_accuracy", cell["highest"])
         if cell["origin"] == "measured":
-            return with_seeds(text, cell)
-        return type(text)(_as_published(cell["test_accuracy_mean"]))
+            return with_seeds(mean_and_spread(cell, "test_accuracy"), cell)
+        return _as_published(cell["test_accuracy_mean"])
 
-    datasets, rows = pivot(
-        with_highest(cells, "test_accuracy", "dataset"), ["origin", "method"], "dataset", show
-    )
+    datasets, rows = pivot(cells, ["origin", "method"], "dataset", show)
     notes = [source(paper), FEWER_LABELS, UNDEFINED_SPREAD, "The number of seeds is in brackets."]
     name, title = f"table{number}-earlier-methods", f"Table {number}. Test accuracy"
     if paper == "one-layer":

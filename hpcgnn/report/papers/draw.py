@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from hpcgnn.report.figures.style import Panels, model_look, panels, shared_legend, wrap
+from hpcgnn.report.figures.style import Panels, look, panels, shared_legend, wrap
 
 
 def curves(figure: Figure, data: Panels, measure: str) -> None:
@@ -27,7 +27,7 @@ def test_sample(figure: Figure, data: Panels) -> None:
     figure.set_size_inches(6, 0.9 + 0.45 * len(data))
     axes, rows = figure.add_subplot(), range(len(data))
     hits, accuracies = zip(*data.values(), strict=True)
-    colour = model_look("one-layer")["color"]
+    colour = look(5)["color"]
     axes.barh(rows, [100 * np.mean(each) for each in hits], height=0.6, color=colour)
     axes.plot(np.multiply(100, accuracies), rows, "D", color="black", markersize=5, clip_on=False)
     for row, each in enumerate(hits):

@@ -5,10 +5,8 @@ from importlib.resources import files
 
 import polars as pl
 
-from hpcgnn.data.catalogue import CATALOGUE
-from hpcgnn.data.info import Dataset
+from hpcgnn.report.papers.protocol import is_real
 from hpcgnn.report.section import Section
-from hpcgnn.train.settings import NOISE_KINDS
 
 PAPERS = {
     "gnn-mlp": "Sejan et al., Mathematics, 2026, doi:10.3390/math14040680",
@@ -27,7 +25,8 @@ INCONSISTENT = (
 )
 UNDEFINED_SPREAD = "The papers do not define their ± values, so those are neither shown nor tested."
 FEWER_LABELS = (
-    "Most earlier methods had far fewer training labels, so the rows are not like for like."
+    "Most earlier methods had far fewer training labels, so the rows are not like for like, "
+    "and none is in bold."
 )
 OTHER_SIZES = "The published sizes differ from the files', and count edges now once and now twice."
 
@@ -41,11 +40,10 @@ def published_numbers() -> pl.DataFrame:
 
 def published(section: Section, paper: str, *tables: int) -> pl.DataFrame:
     """Those tables' numbers for the section's real datasets, under the names that it shows."""
-    poses_their_problem = not section.settings.keys() & {"split", *NOISE_KINDS}
     real = {
-        dataset.name: label
-        for label, dataset in section.datasets.items()
-        if poses_their_problem and _is_real(dataset)
+        problem.dataset.name: label
+        for label, problem in section.problems.items()
+        if section.follows_papers and not problem.as_run.changes and is_real(problem.dataset)
     }
     return (
         published_numbers()
@@ -56,11 +54,3 @@ def published(section: Section, paper: str, *tables: int) -> pl.DataFrame:
 
 def source(paper: str) -> str:
     return f"Published: {PAPERS[paper]}."
-
-
-def _is_real(dataset: Dataset) -> bool:
-    """PubMed can also be had as an npz file, which is known by its name and size."""
-    if dataset.origin == "imported" and dataset.name == "pubmed":
-        counts = ("nodes", "edges", "features", "classes")
-        return all(getattr(dataset.size, n) == getattr(CATALOGUE["pubmed"].size, n) for n in counts)
-    return dataset.origin == "built-in"

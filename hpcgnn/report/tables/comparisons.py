@@ -22,7 +22,7 @@ def pairs(section: Section, cells: pl.DataFrame) -> Iterator[ReportTable]:
         for cell in cells.iter_rows(named=True)
     ]
     notes = [
-        describe_method(section),
+        describe_method(section, cells),
         f"Holm's correction is over all pairs of a dataset; values below {LEVEL} are in bold.",
     ]
     if section.contenders["model"].n_unique() > MOST_MODELS:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from hpcgnn.plan.spec import ENSEMBLE
-from hpcgnn.report.collect import FRUITLESS
-from hpcgnn.report.section import Section
+from hpcgnn.report.entries import FRUITLESS
+from hpcgnn.report.problem import qualified
+from hpcgnn.report.section import TEST, VAL, Section
 from hpcgnn.report.table import Record, ReportTable, percent
 from hpcgnn.report.wording import is_no_better_than_guessing
 from hpcgnn.store.contents import Contents
@@ -14,13 +15,16 @@ from hpcgnn.train.settings import describe_settings
 
 
 def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
-    chosen = section.asked.filter(pl.col("study").is_not_null(), pl.col("run_model") != ENSEMBLE)
-    settings = [
-        next(
-            describe_settings(t.settings) for t in contents.studies[study].trials if t.run_id == key
-        )
-        for study, key in chosen["study", "run_id"].rows()
-    ]
+    chosen = section.asked.filter(
+        pl.col("study").is_not_null(), pl.col("role") != "trial", pl.col("run_model") != ENSEMBLE
+    ).unique(["dataset", "model", "run_id"], keep="first", maintain_order=True)
+
+    def choice(study_id: str, budget: int) -> str:
+        study = contents.studies[study_id]
+        run_id = next(ending.choice for ending in study.conclusions if ending.budget == budget)
+        return next(describe_settings(t.settings) for t in study.trials if t.run_id == run_id)
+
+    settings = [choice(*row) for row in chosen["study", "trials"].rows()]
     cells = chosen.with_columns(encoder="run_model", settings=pl.Series(settings, dtype=pl.String))
 
     def show(cell: Record, measure: str) -> str:
@@ -33,26 +37,46 @@ def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
         header=["dataset", "search", "seed", "choice", "parameters", "val", "test"],
         rows=[
             [
-                *(cell["dataset"], cell["model"], str(cell["seed"])),
-                *(f"{cell['encoder']} {cell['settings']}", f"{cell['parameters']:,}"),
-                *(show(cell, section.val), show(cell, section.test)),
+                *(cell["dataset"], _at_level(cell), str(cell["seed"])),
+                *(
+                    cell["settings"]
+                    if cell["encoder"] == cell["family"]
+                    else f"{cell['encoder']} {cell['settings']}",
+                    f"{cell['parameters']:,}",
+                ),
+                *(show(cell, VAL), show(cell, TEST)),
             ]
             for cell in cells.iter_rows(named=True)
         ],
         label_columns=4,
-        notes=["Each seed is a study of its own. Having chosen, a validation score is optimistic."],
+        notes=["A validation score is optimistic where it has made the choice.", *_tags(chosen)],
         frame=cells.select(
-            *("dataset", "model", "seed", "encoder", "settings"),
-            *("parameters", section.val, section.test, "run_id"),
+            *("dataset", "model", "noise_kind", "level", "seed", "encoder", "settings"),
+            *("parameters", VAL, TEST, "run_id"),
         ),
     )
+
+
+def _tags(chosen: pl.DataFrame) -> list[str]:
+    """`hpcgnn status` tells searches of one name apart by their tags, and lists their spaces."""
+    versions = chosen.filter(pl.col("model").str.contains(r"version \d+\)$"))
+    line = pl.format(
+        "{} on {} is [{}] in hpcgnn status.", "model", "dataset", pl.col("cell").str.head(6)
+    )
+    return versions.select(line).to_series().unique(maintain_order=True).to_list()
+
+
+def _at_level(cell: Record) -> str:
+    noise = f"{cell['noise_kind']} noise {cell['level']:g}".lstrip() if cell["level"] else ""
+    return qualified(cell["model"], noise)
 
 
 def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
     causes = {run_id: failure.cause for run_id, failure in contents.failures.items()}
     unfound = pl.when(state="failed").then(pl.lit(FRUITLESS)).otherwise(pl.lit(""))
     cells = (
-        section.asked.filter(pl.col("state") != "done")
+        distinct_results(section.asked)
+        .filter(pl.col("state") != "done")
         .with_columns(
             cause=pl.col("run_id").replace_strict(causes, default=unfound, return_dtype=pl.String)
         )
@@ -80,6 +104,12 @@ def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
         notes=["Launching again trains what is missing. What diverged needs other settings."],
         frame=cells,
     )
+
+
+def distinct_results(asked: pl.DataFrame) -> pl.DataFrame:
+    """A result counts once, whatever its roles."""
+    listed = asked.filter(pl.col("role") != "trial")
+    return listed.unique(["cell", "seed"], keep="first", maintain_order=True)
 
 
 def _some(values: list[object], most: int = 6) -> str:

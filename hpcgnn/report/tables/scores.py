@@ -1,40 +1,91 @@
-"""Scores over seeds, in the section's objective."""
+"""Scores over seeds, each dataset in its own metric."""
 
 from collections.abc import Iterator
 
 import polars as pl
 
-from hpcgnn.report.section import Section
-from hpcgnn.report.summary import noise_experiments, summarise
+from hpcgnn.report.problem import qualified
+from hpcgnn.report.section import TEST, VAL, Section
+from hpcgnn.report.summary import summarise
 from hpcgnn.report.table import (
-    SPREAD,
+    BOLD_NOTE,
     Record,
     ReportTable,
+    count_seeds,
     mean_and_spread,
     pivot,
     seeds,
     with_highest,
     with_seeds,
 )
-from hpcgnn.train.settings import Settings
+from hpcgnn.report.wording import sentence
 
 _MOST_MODEL_COLUMNS = 12
 
 
-def main_scores(section: Section) -> Iterator[ReportTable]:
-    parts = ("train", "val", "test")
-    lines = [part for part in parts if f"{part}_{section.objective}" in section.asked.columns]
-    # Programs find the default objective in the frame, whichever the table shows.
-    measures = [f"{part}_{Settings.objective}" for part in parts]
-    cells = summarise(section.contenders, *measures, section.val, section.test)
+def main_table(section: Section) -> Iterator[ReportTable]:
+    caption = "" if section.is_about_noise else section.caption
+    texts = [text for text in (caption, section.caption_of(section.contenders)) if text]
+    yield _models_by_datasets(section, section.contenders, "main-table", "", texts, has_bold=True)
+
+
+def ablations(section: Section) -> Iterator[ReportTable]:
+    runs = section.of_role("ablation")
+    texts = [text] if (text := section.caption_of(runs)) else []
+    yield _models_by_datasets(section, runs, "ablations", " of the ablations", texts)
+
+
+def _models_by_datasets(
+    section: Section,
+    runs: pl.DataFrame,
+    name: str,
+    of_what: str,
+    captions: list[str],
+    *,
+    has_bold: bool = False,
+) -> ReportTable:
+    """The first of the grid's `captions` is its title, and the others are notes."""
+    cells = summarise(runs, TEST)
+    has_bold &= cells["model"].n_unique() > 1
+    counted, spread = count_seeds(with_highest(cells, TEST, "dataset"))
+
+    def show(cell: Record) -> str:
+        highest = cell["highest"] if has_bold else None
+        return with_seeds(mean_and_spread(cell, TEST, highest), cell)
+
+    datasets, rows = pivot(counted, ["model"], "dataset", show)
+    title = f"Test {section.metric}{of_what}, in percent"
+    headings = [qualified(section.heading(label), section.own_metric(label)) for label in datasets]
+    return ReportTable(
+        name=name,
+        title=captions[0] if captions else title,
+        header=["Model", *headings],
+        rows=sorted(rows, key=lambda row: section.places[row[0]]),
+        notes=[
+            *captions[1:],
+            *([f"{title}."] if captions else []),
+            spread,
+            sentence(section.describe(cells, lambda problem: problem.protocol)),
+            *([BOLD_NOTE] if has_bold else []),
+        ],
+        frame=cells,
+    )
+
+
+def by_part(section: Section) -> Iterator[ReportTable]:
+    """Only accuracy is stored for the training nodes. The frame has it whatever the objective."""
+    lines = {"train": "train_accuracy", "val": VAL, "test": TEST}
+    if section.metric != "accuracy":
+        del lines["train"]
+    accuracies = [f"{part}_accuracy" for part in ("train", "val", "test")]
+    cells = summarise(section.contenders, *accuracies, VAL, TEST)
 
     def show(cell: Record) -> str:
         if (line := cell["line"]) == "seeds":
             return seeds(cell)
-        highest = cell["highest"] if line == "test" else None
-        return mean_and_spread(cell, f"{line}_{section.objective}", highest)
+        return mean_and_spread(cell, lines[line], cell["highest"] if line == "test" else None)
 
-    long = with_highest(cells, section.test, "dataset").join(
+    long = with_highest(cells, TEST, "dataset").join(
         pl.DataFrame({"line": [*lines, "seeds"]}), how="cross", maintain_order="left_right"
     )
     # The paper has a column for each model. A large sweep reads better with a row for each.
@@ -45,47 +96,13 @@ def main_scores(section: Section) -> Iterator[ReportTable]:
     nodes = "Train, validation and test" if "train" in lines else "Validation and test"
     yield ReportTable(
         name="table1-accuracy",
-        title=f"Table 1. {nodes} {section.metric}, in percent",
+        title=f"{nodes} {section.metric}, in percent",
         header=["dataset", "", *columns],
         rows=rows,
         label_columns=2,
-        notes=[SPREAD, "Scores are those of the epoch that was best on validation."],
+        notes=[
+            "Mean ± standard deviation over seeds, at the epoch that was best on validation.",
+            BOLD_NOTE,
+        ],
         frame=cells,
     )
-
-
-def ablations(section: Section) -> Iterator[ReportTable]:
-    cells = summarise(section.of_role("ablation"), section.test)
-    datasets, rows = pivot(
-        cells,
-        ["model"],
-        "dataset",
-        lambda cell: with_seeds(mean_and_spread(cell, section.test), cell),
-    )
-    yield ReportTable(
-        name="ablations",
-        title=f"Test {section.metric} of the ablations, in percent",
-        header=["model", *datasets],
-        rows=rows,
-        notes=["Mean ± sample standard deviation, with the number of seeds in brackets."],
-        frame=cells,
-    )
-
-
-def noise(section: Section) -> Iterator[ReportTable]:
-    for experiment in noise_experiments(section):
-        levels, rows = pivot(
-            with_highest(experiment.cells, section.test, "dataset", "level"),
-            ["dataset", "model"],
-            "level",
-            lambda cell: with_seeds(mean_and_spread(cell, section.test, cell["highest"]), cell),
-        )
-        yield ReportTable(
-            name=experiment.name,
-            title=f"Test {section.metric} in percent by level of {experiment.title}",
-            header=["dataset", "model", *(f"{level:g}" for level in levels)],
-            rows=rows,
-            label_columns=2,
-            notes=[SPREAD, "The number of seeds is in brackets."],
-            frame=experiment.cells,
-        )
