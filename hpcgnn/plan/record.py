@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-from hpcgnn.data.info import Dataset
+from hpcgnn.data.info import PLAIN_EDGES, Dataset
 
 Role = Literal["main", "ablation", "noise"]
 
@@ -103,6 +103,7 @@ class Plan:
         """Empty optional fields are left out, so that a plan from before them keeps its name."""
 
         def present(items: list[tuple[str, Any]]) -> dict[str, Any]:
+            items = [item for item in items if item not in PLAIN_EDGES]
             return {k: v for k, v in items if k not in _OPTIONAL or v not in (None, {}, [])}
 
         return asdict(self, dict_factory=present)
