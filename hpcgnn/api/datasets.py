@@ -2,24 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from zipfile import is_zipfile
 
-import polars as pl
-
 from hpcgnn.cluster.events import Downloading, Notice, OnEvent, ignore
+from hpcgnn.data.arrays import ArrayOptions
 from hpcgnn.data.cache import DataCache, check_name
 from hpcgnn.data.imported import Imported
 from hpcgnn.data.info import Dataset
 from hpcgnn.data.npz import read_npz
+from hpcgnn.data.ogb import read_ogb
 from hpcgnn.data.pyg import PygData, read_pyg
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.read import read_tables
+from hpcgnn.data.tables.sources import GraphSource, Sources, TableSource
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
-
-TableSource = Path | str | pl.DataFrame
 
 
 def list_datasets() -> dict[Dataset, bool]:
@@ -44,22 +42,31 @@ def fetch_described(data: DataCache, datasets: Iterable[Dataset], on_event: OnEv
 
 def import_dataset(
     name: str,
-    file: TableSource | PygData,
+    file: GraphSource | PygData | None = None,
     *,
     edges: TableSource | None = None,
+    labels: TableSource | None = None,
     id: str | None = None,
     label: str | None = None,
     split: str | None = None,
+    time: str | None = None,
     source: str | None = None,
     target: str | None = None,
+    weight: str | None = None,
+    edge_type: str | None = None,
     ignore: Sequence[str] = (),
     category: Sequence[str] = (),
+    text: Sequence[str] = (),
+    number: Sequence[str] = (),
     unlabelled: Sequence[str] = (),
     decimal: str | None = None,
-    directed: bool = False,
+    encoding: str | None = None,
+    no_header: bool = False,
+    adjacency_list: bool = False,
+    directed: bool | None = None,
     on_event: OnEvent = ignore,
 ) -> Dataset:
-    """Bring in a node table with its `edges`, an npz file or a PyG `Data`.
+    """Bring in a node table with its `edges`, a whole graph's file, or a networkx or PyG graph.
 
     The options are those of `hpcgnn data import`, and each line that it prints is a `Notice`.
     Results for earlier data of this name stay apart from new ones.
@@ -69,18 +76,27 @@ def import_dataset(
         id=id,
         label=label,
         split=split,
+        time=time,
         source=source,
         target=target,
+        weight=weight,
+        edge_type=edge_type,
         ignore=_several(ignore),
         category=_several(category),
+        text=_several(text),
+        number=_several(number),
         unlabelled=_several(unlabelled),
         decimal=decimal,
+        encoding=encoding,
+        no_header=no_header,
+        adjacency_list=adjacency_list,
+        directed=directed,
     )
-    graph, notes, ids = _read(file, edges, options, directed)
+    graph, notes, ids, encoder = _read(file, edges, labels, options)
     data, earlier = DataCache.default(), None
     with suppress(HpcgnnError):
         earlier = data.find(name)
-    dataset = data.add(name, graph, ids)
+    dataset = data.add(name, graph, ids, encoder)
     if earlier and earlier.origin == "built-in":
         notes.append(f"The name {name} now means this graph, and not the built-in one.")
     elif earlier and earlier.fingerprint != dataset.fingerprint:
@@ -93,43 +109,30 @@ def import_dataset(
 
 
 def _read(
-    file: TableSource | PygData, edges: TableSource | None, options: TableOptions, directed: bool
+    file: GraphSource | PygData | None,
+    edges: TableSource | None,
+    labels: TableSource | None,
+    options: TableOptions,
 ) -> Imported:
-    if not isinstance(file, TableSource):
-        if not isinstance(file, PygData):
-            raise _unreadable(file)
-        _refuse_table_options("a PyG Data", edges, options)
-        return read_pyg(file, directed=directed)
-    nodes = _table_source(file)
-    if isinstance(nodes, Path) and (
-        nodes.suffix.lower() == ".npz" or (not nodes.suffix and is_zipfile(nodes))
-    ):
-        _refuse_table_options("an npz file", edges, options)
-        return read_npz(nodes, directed=directed)
-    if edges is None:
-        raise HpcgnnError(
-            "A node table needs --edges to name the table of its edges. "
-            "Only an npz file holds a whole graph, and pickles are never read."
-        )
-    return read_tables(nodes, _table_source(edges), options, directed=directed)
+    def for_arrays(what: str) -> ArrayOptions:
+        tables = {"edges": edges, "labels": labels}
+        given = [name for name, table in tables.items() if table is not None] + options.given()
+        if misplaced := [name for name in given if name not in ArrayOptions._fields]:
+            option = misplaced[0].replace("_", "-")
+            raise HpcgnnError(f"--{option} applies to tables, and not to {what}.")
+        return ArrayOptions(*(getattr(options, name) for name in ArrayOptions._fields))
 
-
-def _table_source(source: TableSource) -> Path | pl.DataFrame:
-    if not isinstance(source, TableSource):
-        raise _unreadable(source)
-    return source if isinstance(source, pl.DataFrame) else user_path(source)
-
-
-def _unreadable(source: object) -> HpcgnnError:
-    kind = f"{type(source).__module__}.{type(source).__name__}"
-    return HpcgnnError(f"Cannot import a {kind}. Give a path, a polars frame or a PyG Data.")
-
-
-def _refuse_table_options(what: str, edges: TableSource | None, options: TableOptions) -> None:
-    given = [] if edges is None else ["edges"]
-    given += [name for name, value in asdict(options).items() if value]
-    if given:
-        raise HpcgnnError(f"--{given[0]} applies to tables, and not to {what}.")
+    if isinstance(file, PygData):
+        return read_pyg(file, for_arrays("a PyG Data"))
+    if isinstance(file, Path | str):
+        path = user_path(file)
+        if path.is_dir():
+            return read_ogb(path, for_arrays("a folder"))
+        if path.suffix.lower() == ".npz" or (
+            not path.suffix and edges is None and is_zipfile(path)
+        ):
+            return read_npz(path, for_arrays("an npz file"))
+    return read_tables(Sources.of(file, edges, labels), options)
 
 
 def _several(names: Sequence[str]) -> tuple[str, ...]:

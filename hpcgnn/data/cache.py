@@ -29,6 +29,8 @@ from hpcgnn.files import atomic_write, user_path
 if TYPE_CHECKING:
     import polars as pl
 
+    from hpcgnn.data.encoder import GraphEncoder
+
 FORMAT_VERSION = 2
 """Format 2 aligns its arrays, so that they can be mapped. Those of format 1 are read whole."""
 
@@ -140,18 +142,34 @@ class DataCache:
         with self._arrays(dataset) as arrays:
             return ids_from_arrays(arrays, dataset.size.nodes)
 
-    def add(self, name: str, graph: Graph, ids: pl.Series | None = None) -> Dataset:
+    def encoder(self, dataset: Dataset) -> GraphEncoder | None:
+        """What its import fitted, if it was imported from tables by a release that keeps that."""
+        from hpcgnn.data.encoder import GraphEncoder
+
+        with self._arrays(dataset) as arrays:
+            return GraphEncoder.from_arrays(arrays) if "encoder" in arrays else None
+
+    def add(
+        self,
+        name: str,
+        graph: Graph,
+        ids: pl.Series | None = None,
+        encoder: GraphEncoder | None = None,
+    ) -> Dataset:
         """Import `graph`, in place of any earlier import of that name."""
         check_name(name)
-        return self._add("imported", name, graph, ids)
+        extras = {} if encoder is None else encoder.to_arrays()
+        if ids is not None:
+            from hpcgnn.data.ids import ids_to_arrays
 
-    def _add(
-        self, origin: Origin, name: str, graph: Graph, ids: pl.Series | None = None
-    ) -> Dataset:
+            extras |= ids_to_arrays(ids)
+        return self._add("imported", name, graph, **extras)
+
+    def _add(self, origin: Origin, name: str, graph: Graph, **extras: np.ndarray) -> Dataset:
         dataset = Dataset(
             name=name, origin=origin, fingerprint=graph.fingerprint(), size=graph.size
         )
-        self._write(dataset, graph, ids)
+        self._write(dataset, graph, **extras)
         return dataset
 
     @contextmanager
@@ -184,13 +202,9 @@ class DataCache:
         digest = hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
         return self.root / origin / f"{readable}-{digest}.npz"
 
-    def _write(self, dataset: Dataset, graph: Graph, ids: pl.Series | None = None) -> None:
+    def _write(self, dataset: Dataset, graph: Graph, **extras: np.ndarray) -> None:
         description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))
-        arrays = graph.to_arrays() | {"description": np.array(description)}
-        if ids is not None:
-            from hpcgnn.data.ids import ids_to_arrays
-
-            arrays |= ids_to_arrays(ids)
+        arrays = graph.to_arrays() | extras | {"description": np.array(description)}
         path = self._path(dataset.origin, dataset.name)
         with atomic_write(path, scratch=self.root / "tmp") as file:
             write_archive(file, arrays)

@@ -1,19 +1,20 @@
 """The last step of every import: the graph, and an account of it for the user to check."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, VAL, FeatureMatrix, Graph
+from hpcgnn.data.given_splits import PART_NAMES
+from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph
 from hpcgnn.data.limits import FEWEST_LABELS, check_size
-from hpcgnn.data.stand_in import STAND_IN_FEATURES, stand_in_features
+from hpcgnn.data.stand_in import STAND_IN_FEATURES
 from hpcgnn.errors import HpcgnnError
 
 if TYPE_CHECKING:
     import polars as pl
 
-SPLIT_PARTS = {TRAIN: "train", VAL: "val", TEST: "test"}
+    from hpcgnn.data.encoder import GraphEncoder
 
 _MOST_LISTED = 20
 _LONGEST_QUOTE = 60
@@ -24,42 +25,69 @@ class Imported(NamedTuple):
     notes: list[str]
     """What was understood, and what was changed or left out on the way in."""
     ids: pl.Series | None = None
+    encoder: GraphEncoder | None = None
+
+
+class EdgeList(NamedTuple):
+    """The edges as they were given. The fields are arguments of `Graph.build`."""
+
+    edge_index: np.ndarray
+    directed: bool
+    edge_weight: np.ndarray | None = None
+    edge_type: np.ndarray | None = None
+    edge_type_names: Sequence[str] = ()
+
+    def without_constants(self) -> Self:
+        """A weight or a type that all edges share says nothing. Gephi writes such weights."""
+        edges = self
+        if self.edge_weight is not None:
+            weights = self.edge_weight[self.edge_index[0] != self.edge_index[1]]
+            if (weights == weights[:1]).all():
+                edges = edges._replace(edge_weight=None)
+        if len(self.edge_type_names) < 2:
+            edges = edges._replace(edge_type=None, edge_type_names=())
+        return edges
 
 
 def assemble(
+    edges: EdgeList,
     *,
-    edge_index: np.ndarray,
-    features: FeatureMatrix | None,
+    features: FeatureMatrix,
+    has_stand_ins: bool,
     labels: np.ndarray,
     class_names: Sequence[str],
     given_splits: np.ndarray | None,
-    directed: bool,
 ) -> Imported:
     graph = Graph.build(
-        edge_index=edge_index,
-        features=stand_in_features(edge_index, len(labels)) if features is None else features,
+        **edges._asdict(),
+        features=features,
         labels=labels,
         class_names=class_names,
         given_splits=given_splits,
-        directed=directed,
     )
     notes = [
         *_describe_labels(graph),
-        _describe_edges(graph, edge_index, directed),
+        _describe_edges(graph, edges),
+        *_describe_edge_values(graph),
         _describe_homophily(graph),
-        f"Features: {graph.features.shape[1]:,}."
-        if features is not None
-        else f"Features: none given, so {STAND_IN_FEATURES} stand-ins were made from the edges.",
+        _describe_features(graph.features.shape[1], has_stand_ins),
     ]
     return Imported(graph, notes)
 
 
-def check_classes(names: Sequence[object], *, labelled: int) -> None:
+def check_classes(names: Sequence[object], sizes: np.ndarray) -> None:
+    labelled, shown = sizes.sum(), listed([quoted(name) for name in names[:3]])
+    if 2 * (alone := (sizes == 1).sum()) > labelled >= FEWEST_LABELS:
+        raise HpcgnnError(
+            f"{alone:,} of the {labelled:,} labels, such as {shown}, occur only once, so they are "
+            "names or quantities and not classes. Name the classes with --label, or put "
+            "quantities into bins."
+        )
     check_size(classes=len(names))
     if len(names) < 2 or labelled < FEWEST_LABELS:
         raise HpcgnnError(
             f"It takes at least {FEWEST_LABELS} labelled nodes in 2 classes, and there are "
-            f"{labelled} in {len(names)}: {listed([quoted(name) for name in names]) or 'none'}."
+            f"{labelled} in {len(names)}: {shown or 'none'}."
         )
 
 
@@ -74,36 +102,53 @@ def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
     return ", ".join(items[:most]) + rest
 
 
+def _with_sizes(names: Sequence[str], codes: np.ndarray) -> str:
+    sizes = np.bincount(codes, minlength=len(names))
+    shown = [f"{quoted(name)} {size:,}" for name, size in zip(names, sizes, strict=True)]
+    return f"{len(names):,}, of sizes {listed(shown)}"
+
+
 def _describe_labels(graph: Graph) -> list[str]:
     is_labelled = graph.labels != UNLABELLED
-    sizes = np.bincount(graph.labels[is_labelled])
-    classes = [
-        f"{quoted(name)} {size:,}" for name, size in zip(graph.class_names, sizes, strict=True)
-    ]
     notes = [
-        f"Nodes: {len(graph.labels):,}, of which {sizes.sum():,} have a label "
+        f"Nodes: {len(graph.labels):,}, of which {is_labelled.sum():,} have a label "
         f"and {(~is_labelled).sum():,} are to predict.",
-        f"Classes: {len(classes):,}, of sizes {listed(classes)}.",
+        f"Classes: {_with_sizes(graph.class_names, graph.labels[is_labelled])}.",
     ]
     if count := len(graph.given_splits):
         codes = graph.given_splits[0, is_labelled]
-        parts = [f"{(codes == code).sum():,} {part}" for code, part in SPLIT_PARTS.items()]
+        parts = [f"{(codes == code).sum():,} {part}" for code, part in PART_NAMES.items()]
         which = f"The first of {count} given splits" if count > 1 else "Given split"
         notes.append(f"{which}: {', '.join(parts)}. Launches use it by default.")
     return notes
 
 
-def _describe_edges(graph: Graph, edge_index: np.ndarray, directed: bool) -> str:
-    adjacency, given = graph.adjacency, edge_index.shape[1]
-    kept = adjacency.nnz if directed else adjacency.nnz // 2
-    loops = (edge_index[0] == edge_index[1]).sum()
+def _describe_edges(graph: Graph, edges: EdgeList) -> str:
+    adjacency, (sources, targets), directed = graph.adjacency, edges.edge_index, edges.directed
+    stored = adjacency.nnz if graph.edge_type is None else len(graph.edge_type)
+    kept = stored if directed else stored // 2
+    is_loop = sources == targets
+    zeros = 0 if edges.edge_weight is None else (~is_loop & (edges.edge_weight == 0)).sum()
+    merged = len(sources) - is_loop.sum() - zeros - kept
     is_linked = np.diff(adjacency.indptr) > 0
     is_linked[adjacency.indices] = True
     return (
-        f"Edges: {kept:,} {'directed' if directed else 'undirected'}, from {given:,} given. "
-        f"{'Repeats' if directed else 'Repeats and reverses'} merged: {given - loops - kept:,}. "
-        f"Self-loops dropped: {loops:,}. Nodes without an edge: {(~is_linked).sum():,}."
+        f"Edges: {kept:,} {'directed' if directed else 'undirected'}, from {len(sources):,} given. "
+        f"{'Repeats' if directed else 'Repeats and reverses'} merged: {merged:,}. "
+        f"Self-loops dropped: {is_loop.sum():,}. "
+        + (f"Dropped for a weight of 0: {zeros:,}. " if zeros else "")
+        + f"Nodes without an edge: {(~is_linked).sum():,}."
     )
+
+
+def _describe_edge_values(graph: Graph) -> list[str]:
+    notes = []
+    if graph.edge_weight is not None and len(weights := graph.edge_weight):
+        notes.append(f"Edge weights: from {weights.min():g} to {weights.max():g}.")
+    if graph.edge_type is not None:
+        types = graph.edge_type if graph.is_directed else np.sort(graph.edge_type)[::2]
+        notes.append(f"Edge types: {_with_sizes(graph.edge_type_names, types)}.")
+    return notes
 
 
 def _describe_homophily(graph: Graph) -> str:
@@ -113,5 +158,24 @@ def _describe_homophily(graph: Graph) -> str:
     is_known = (sources != UNLABELLED) & (targets != UNLABELLED)
     if not is_known.any():
         return "Homophily: unknown, as no edge joins two labelled nodes."
-    share = (sources == targets)[is_known].mean()
-    return f"Homophily: {share:.1%} of the edges between labelled nodes stay within a class."
+    sources, targets = sources[is_known], targets[is_known]
+    # Chance keeps each node's degree and joins the edges' ends at random.
+    starts, ends = (
+        np.bincount(side, minlength=len(graph.class_names)) / len(side)
+        for side in (sources, targets)
+    )
+    return (
+        f"Homophily: {(sources == targets).mean():.1%} of the edges between labelled nodes stay "
+        f"within a class, against {starts @ ends:.1%} by chance."
+    )
+
+
+def _describe_features(width: int, has_stand_ins: bool) -> str:
+    if not has_stand_ins:
+        return f"Features: {width:,}."
+    if width == STAND_IN_FEATURES:
+        return f"Features: none given, so {width} stand-ins were made from the edges."
+    return (
+        f"Features: {width:,}. The text is short, so {STAND_IN_FEATURES} of them are stand-ins "
+        "made from the edges."
+    )

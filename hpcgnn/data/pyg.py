@@ -4,8 +4,8 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from hpcgnn.data.arrays import ArrayOptions, read_arrays
 from hpcgnn.data.imported import Imported
-from hpcgnn.data.npz import read_arrays
 from hpcgnn.errors import HpcgnnError
 
 
@@ -16,7 +16,7 @@ class PygData(Protocol):
     def is_directed(self) -> bool: ...
 
 
-def read_pyg(data: PygData, *, directed: bool) -> Imported:
+def read_pyg(data: PygData, options: ArrayOptions) -> Imported:
     import torch
 
     arrays = {}
@@ -35,8 +35,9 @@ def read_pyg(data: PygData, *, directed: bool) -> Imported:
             elif tensor.layout == torch.strided:
                 arrays[name] = tensor.numpy()
         elif isinstance(value, list):
-            arrays[name] = np.array(value, dtype=None if name in ("x", "y", "class_names") else "O")
+            is_plain = name in ("x", "y") or all(isinstance(item, str | int) for item in value)
+            arrays[name] = np.array(value) if is_plain else np.empty(len(value), object)
     try:
-        return read_arrays(arrays, directed=directed)
+        return read_arrays(arrays, options)
     except HpcgnnError as error:
         raise HpcgnnError(f"Cannot import this {type(data).__name__}. {error}") from error

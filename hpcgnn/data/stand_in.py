@@ -11,15 +11,22 @@ _HOPS = 8
 STAND_IN_FEATURES = _COORDINATES + 1
 
 
-def stand_in_features(edge_index: np.ndarray, nodes: int) -> np.ndarray:
+def random_coordinates(nodes: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((nodes, _COORDINATES), dtype=np.float32)
+
+
+def stand_in_features(
+    edge_index: np.ndarray, places: np.ndarray, mean_log_degree: float | None = None
+) -> tuple[np.ndarray, float]:
     """Random coordinates averaged over neighbours, so that near nodes look alike, and the degree.
 
     They learn as well as one feature for each node does, but their number does not grow.
+    The degrees' logarithms are centred on `mean_log_degree`, which is measured if not given.
     """
+    nodes = len(places)
     adjacency = adjacency_matrix(edge_index, nodes, directed=False)
     adjacency += sp.eye_array(nodes, dtype=np.float32, format="csr")
     degrees = np.diff(adjacency.indptr).astype(np.float32)[:, None]
-    places = np.random.default_rng(0).standard_normal((nodes, _COORDINATES), dtype=np.float32)
     weights = (degrees[:, 0] - 1).astype(np.float64) / max(adjacency.nnz - nodes, 1)
     for _ in range(_HOPS):
         places = adjacency @ places
@@ -31,4 +38,6 @@ def stand_in_features(edge_index: np.ndarray, nodes: int) -> np.ndarray:
     lengths = np.linalg.norm(places, axis=1, keepdims=True) / _COORDINATES**0.5
     places /= np.where(lengths > 0, lengths, 1)
     log_degrees = np.log(degrees)
-    return np.hstack([places, log_degrees - log_degrees.mean()])
+    if mean_log_degree is None:
+        mean_log_degree = float(log_degrees.mean())
+    return np.hstack([places, log_degrees - mean_log_degree]), mean_log_degree

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from hpcgnn.data.graph import Graph, split_codes
-from hpcgnn.data.npz import class_names, read_csr
+from hpcgnn.data.named_arrays import NamedArrays
 
 _PLANETOID_VALIDATION_NODES = 500
 
@@ -44,14 +44,15 @@ def read_planetoid(files: dict[str, bytes]) -> Graph:
 def read_benchmark_npz(files: dict[str, bytes]) -> Graph:
     """As in PyG, every positive feature becomes 1."""
     (content,) = files.values()
-    with np.load(io.BytesIO(content)) as arrays:
-        features = read_csr(arrays, "attr")
+    with np.load(io.BytesIO(content)) as file:
+        arrays, labels = NamedArrays(file), file["labels"]
+        features = arrays.take_csr("attr")
         features.data[features.data > 0] = 1
         return Graph.build(
-            edge_index=np.stack(read_csr(arrays, "adj").tocoo().coords),
+            edge_index=np.stack(arrays.take_csr("adj").tocoo().coords),
             features=features,
-            labels=arrays["labels"],
-            class_names=class_names(arrays, np.arange(arrays["labels"].max() + 1)),
+            labels=labels,
+            class_names=arrays.take_names("class_names", np.arange(labels.max() + 1)),
         )
 
 

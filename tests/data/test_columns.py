@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import zscore
 
-from hpcgnn.data.tables.features import MOST_CATEGORIES
-from hpcgnn.data.tables.rescale import rescaled
+from hpcgnn.data.tables.columns import MOST_CATEGORIES
+from hpcgnn.data.tables.rescale import Rescaler
 from hpcgnn.errors import HpcgnnError
 from tests.data.tables import NODES, features_of, imported, notes_of
 
@@ -20,7 +20,7 @@ AMOUNTS = [1200.5, -3, 0.25, 17, 1234567, 8]
 @given(st.lists(st.just(0.0) | st.floats(allow_nan=False, allow_infinity=False), min_size=1))
 def test_any_numbers_keep_their_order_on_a_small_scale(numbers):
     values = np.sort(numbers * 3)
-    scaled, _ = rescaled(values.copy())
+    scaled = Rescaler.fit(values).transform(values)
     assert (np.diff(scaled) >= 0).all()
     assert np.abs(scaled).max() <= np.sqrt(len(values))
 
@@ -71,7 +71,7 @@ def test_an_ambiguous_mark_takes_an_option():
     assert np.array_equal(features_of(text, decimal="."), features_of([1200, 3, 4, 5, 9]))
     assert np.array_equal(features_of(text, decimal=","), features_of([1.2, 3.0, 4.0, 5.0, 9.0]))
     with pytest.raises(HpcgnnError, match=r"'1\.200'.*--decimal"):
-        imported("id;label;x\n1;a;1.200\n2;b;3\n3;a;4\n4;b;5\n5;a;9\n")
+        imported("id;label;x\n1;a;1.200\n2;b;3\n3;a;4\n4;b;5\n5;a;9\n", "1 2\n")
 
 
 @pytest.mark.parametrize(
@@ -119,14 +119,14 @@ def test_a_column_of_vectors_gives_a_feature_for_each_place():
         features_of([[1, 2]] * 5 + [[1]], as_text=False)
 
 
-def test_free_text_does_not_explode():
+def test_a_column_of_names_does_not_explode():
     nodes = pl.DataFrame({"id": range(3000)}).with_columns(
         label=pl.col("id") % 2,
         review=pl.format("review {}", pl.col("id") % 2900),
         town=pl.format("town {}", pl.col("id") % 1000),
     )
     notes = notes_of(nodes=nodes.write_csv())
-    assert "free text or ids, unless --category: 'review' (2,900 values)" in notes
+    assert "names or ids, unless --category or --text: 'review' (2,900 values)" in notes
     assert f"Features: {MOST_CATEGORIES + 1}." in notes
     assert imported(nodes.write_csv(), category="review").size.features == 2 * (MOST_CATEGORIES + 1)
 

@@ -1,6 +1,5 @@
 """Finding the table in a text file. Every cell is read as text, so that none is retyped."""
 
-import codecs
 import csv
 import io
 import re
@@ -41,28 +40,24 @@ class _Row(NamedTuple):
 
 
 def read_delimited(
-    content: bytes, origin: str, is_header: IsHeader, *, spaces_separate: bool
+    content: bytes, origin: str, is_header: IsHeader, *, separator: str | None = None
 ) -> Table:
-    """The rows from the header on or, where `is_header` finds none, from the first full row."""
-    content = content.removeprefix(codecs.BOM_UTF8)
-    try:
-        return _read(content, origin, is_header, spaces_separate)
-    except UnicodeError as error:
-        raise HpcgnnError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from error
+    """The rows from the header on or, where `is_header` finds none, from the first full row.
 
-
-def _read(content: bytes, origin: str, is_header: IsHeader, spaces_separate: bool) -> Table:
+    Raises `UnicodeError` unless the content is UTF-8.
+    """
     if b"\0" in content:
         raise UnicodeError
     if b"\n" not in content:
         content = content.replace(b"\r", b"\n")
-    samples = {separator: _sample(content, separator) for separator in _SEPARATORS}
-    separator = max(samples, key=lambda separator: _fit(samples[separator], is_header))
+    samples = {mark: _sample(content, mark) for mark in separator or _SEPARATORS}
+    may_be_spaced = separator is None
+    separator = max(samples, key=lambda mark: _fit(samples[mark], is_header))
     sample = samples[separator]
     if not sample:
         raise HpcgnnError(f"{origin} is empty.")
-    if spaces_separate and _usual_width(sample) == 1:
-        content, separator = _single_spaced(content), " "
+    if may_be_spaced and _usual_width(sample) == 1 and not any(is_header(r.cells) for r in sample):
+        content, separator = _single_spaced(content, is_header), " "
         sample = _sample(content, separator)
 
     first = _first_row(sample, is_header)
@@ -96,7 +91,7 @@ def _read(content: bytes, origin: str, is_header: IsHeader, spaces_separate: boo
         _check_widths(content, separator, first, origin)
     return Table(
         origin=origin,
-        columns=[column for column in columns if column.null_count() < len(column)],
+        columns=[c.alias(str(place)) for place, c in enumerate(columns, 1) if c.count()],
         rows=rows,
         separator=separator,
         titles=tuple((row.number, row.cells) for row in titles),
@@ -147,11 +142,17 @@ def _first_row(sample: list[_Row], is_header: IsHeader) -> _Row:
     return (headers or misfits or [row for row in wide if not row.is_comment] or sample)[0]
 
 
-def _single_spaced(content: bytes) -> bytes:
+def _single_spaced(content: bytes, is_header: IsHeader) -> bytes:
     content = content.replace(b"\t", b" ").replace(b"\r\n", b"\n")
     while b"  " in content:
         content = content.replace(b"  ", b" ")
-    return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+    content = content.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+    # numpy writes its header as a comment.
+    if lines := re.match(rb"# (.*)\n(.*)", content):
+        names = lines[1].decode().split()
+        if len(names) == len(lines[2].split()) and is_header(names):
+            return content[2:]
+    return content
 
 
 def _check_widths(content: bytes, separator: str, first: _Row, origin: str) -> None:
@@ -161,7 +162,8 @@ def _check_widths(content: bytes, separator: str, first: _Row, origin: str) -> N
             raise HpcgnnError(
                 f"{origin}, row {row.number}: {quoted(separator.join(row.cells))} has "
                 f"{len(row.cells)} cells, but row {first.number} has {len(first.cells)}. "
-                f"Give every row as many, and quote text that holds a {separator!r}."
+                f"Give every row as many, and quote text that holds a {separator!r}. "
+                "For a list of nodes with their neighbours, pass --adjacency-list."
             )
 
 

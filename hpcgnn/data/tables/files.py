@@ -1,12 +1,14 @@
 """Opening a table, whatever holds it, within the limits."""
 
 import bz2
+import codecs
 import gzip
 import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,55 +18,111 @@ import pyarrow.parquet as pq
 
 from hpcgnn.data.limits import LARGEST_TABLE_BYTES, check_size
 from hpcgnn.data.tables.delimited import IsHeader, read_delimited
+from hpcgnn.data.tables.edge_lists import has_dictionaries, read_adjacency_list, read_dictionaries
+from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import Table, literal_name, stripped
+from hpcgnn.data.tables.workbooks import WORKBOOK_FORMATS, sheet_as_text
 from hpcgnn.errors import HpcgnnError
 
-_OTHER_FORMATS = {".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pt", ".pth", ".pkl", ".pickle"}
-_OTHER_FORMATS |= {".npy", ".npz", ".mat", ".graphml", ".gml", ".gexf", ".feather", ".tar"}
+_OTHER_FORMATS = {".json", ".jsonl", ".pt", ".pth", ".pkl", ".pickle", ".gpickle", ".npy", ".npz"}
+_OTHER_FORMATS |= {".mat", ".mtx", ".graphml", ".gml", ".gexf", ".feather", ".tar", ".rds"}
 _DAMAGED = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 _CHUNK_BYTES = 16 << 20
+_PARQUET = b"PAR1"
+
+
+def format_of(path: Path) -> str:
+    """The suffix under any compression."""
+    return (path.with_suffix("") if path.suffix.lower() in _OPENERS else path).suffix.lower()
 
 
 def check_file(path: Path) -> None:
     """Refuse what can be refused without reading anything."""
-    if (suffix := path.suffix.lower()) in _OTHER_FORMATS:
+    if (suffix := format_of(path)) in _OTHER_FORMATS:
         raise HpcgnnError(
-            f"{path} is a {suffix} file, and tables are read from CSV, TSV or Parquet. "
+            f"{path} is a {suffix} file, and tables are read from CSV, TSV, Parquet or Excel. "
             "Pickles are never read."
         )
-    try:
+    with reading(path):
         _check_bytes(path, path.stat().st_size)
-    except OSError as error:
-        raise HpcgnnError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def open_table(source: Path | pl.DataFrame, *, of: str, is_header: IsHeader) -> Table:
-    """A table `of` nodes or edges."""
-    if isinstance(source, pl.DataFrame):
-        _check_shape(f"The frame of {of}", of, *source.shape)
-        return _typed_table(source, f"The frame of {of}")
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        content = _unpacked(source)
-        if content.startswith(b"PAR1"):
-            footer = pq.read_metadata(pa.BufferReader(content))
-            _check_shape(str(source), of, footer.num_rows, footer.num_columns)
-            return _typed_table(pl.read_parquet(content), str(source))
-        _check_shape(str(source), of, content.count(b"\n") - 1, 1)
-        return read_delimited(content, str(source), is_header, spaces_separate=of == "edges")
+        yield
     except OSError as error:
-        raise HpcgnnError(f"Cannot read {source}: {error.strerror or error}.") from error
+        raise HpcgnnError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (*_DAMAGED, pl.exceptions.PolarsError) as error:
-        raise HpcgnnError(f"{source} is damaged or cut short: {error}") from error
+        raise HpcgnnError(f"{path} is damaged or cut short: {error}") from error
 
 
-def _check_shape(origin: str, of: str, rows: int, columns: int) -> None:
+def unpacked(path: Path, *, of: str | None = None) -> bytes:
+    """The content. A first pass that keeps nothing checks its size, and its lines `of` a kind."""
+    opener = _OPENERS.get(path.suffix.lower(), io.FileIO)
+    if path.is_file():  # A pipe can be read only once.
+        size = lines = 0
+        with opener(path) as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                _check_bytes(path, size := size + len(chunk))
+                lines += chunk.count(b"\n")
+        if of is not None:
+            check_shape(str(path), of, lines - 1, 1)
+    content = io.BytesIO()
+    with opener(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            _check_bytes(path, content.tell() + len(chunk))
+            content.write(chunk)
+    return content.getvalue()
+
+
+def open_table(
+    source: Path | pl.DataFrame,
+    *,
+    of: str,
+    is_header: IsHeader,
+    options: TableOptions,
+    is_shared: bool = False,
+) -> Table:
+    """A table `of` nodes, edges or labels. A workbook that holds several of these `is_shared`."""
+    if isinstance(source, pl.DataFrame):
+        check_shape(f"The frame of {of}", of, *source.shape)
+        return typed_table(source, f"The frame of {of}")
+    origin = str(source)
+    with reading(source):
+        if source.suffix.lower() in WORKBOOK_FORMATS:
+            content = sheet_as_text(source, of=of, is_shared=is_shared)
+            return read_delimited(content, f"{origin} ({of})", is_header, separator="\t")
+        if source.is_file() and _starts_with(source, _PARQUET):
+            return _read_parquet(source, origin, of)
+        content = unpacked(source, of=of)
+        if content.startswith(_PARQUET):
+            return _read_parquet(content, origin, of)
+        try:
+            if options.encoding is not None:
+                content = content.decode(options.encoding).encode()
+            content = content.removeprefix(codecs.BOM_UTF8)
+            if of == "edges" and (options.adjacency_list or format_of(source) == ".adjlist"):
+                return read_adjacency_list(content, origin)
+            if of == "edges" and has_dictionaries(content):
+                return read_dictionaries(content, origin)
+            return read_delimited(content, origin, is_header)
+        except UnicodeError as error:
+            raise HpcgnnError(
+                f"{origin} is not {options.encoding or 'UTF-8'} text. Name its encoding with "
+                "--encoding: Windows saves text as cp1252, and Excel's Unicode text is utf-16."
+            ) from error
+
+
+def check_shape(origin: str, of: str, rows: int, columns: int) -> None:
     try:
-        check_size(**{of: rows}, columns=columns, values=rows * columns)
+        counted = "edges" if of == "edges" else "nodes"
+        check_size(**{counted: rows}, columns=columns, values=rows * columns)
     except HpcgnnError as error:
         raise HpcgnnError(f"{origin} is too large. {error}") from error
 
 
-def _typed_table(frame: pl.DataFrame, origin: str) -> Table:
+def typed_table(frame: pl.DataFrame, origin: str) -> Table:
     columns = []
     for column in frame.get_columns():
         column = column.alias(literal_name(column.name))
@@ -75,18 +133,23 @@ def _typed_table(frame: pl.DataFrame, origin: str) -> Table:
     return Table(origin=origin, columns=columns, rows=rows)
 
 
+def _starts_with(path: Path, mark: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(mark)) == mark
+
+
+def _read_parquet(source: Path | bytes, origin: str, of: str) -> Table:
+    footer = pq.read_metadata(source if isinstance(source, Path) else pa.BufferReader(source))
+    check_shape(origin, of, footer.num_rows, footer.num_columns)
+    groups = map(footer.row_group, range(footer.num_row_groups))
+    values = sum(g.column(place).num_values for g in groups for place in range(g.num_columns))
+    check_size(values=values)
+    return typed_table(pl.read_parquet(source, glob=False), origin)
+
+
 def _check_bytes(path: Path, size: int) -> None:
     if size > LARGEST_TABLE_BYTES:
         raise HpcgnnError(f"{path} is over the limit of {LARGEST_TABLE_BYTES >> 30} GiB a table.")
-
-
-def _unpacked(path: Path) -> bytes:
-    content = io.BytesIO()
-    with _OPENERS.get(path.suffix.lower(), io.FileIO)(path) as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            _check_bytes(path, content.tell() + len(chunk))
-            content.write(chunk)
-    return content.getvalue()
 
 
 def _only_member(path: Path) -> Any:

@@ -1,9 +1,13 @@
-"""Telling whether a column of text holds numbers, and in which notation."""
+"""Telling whether a column holds numbers or vectors, and in which notation."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from hpcgnn.data.limits import check_size
 from hpcgnn.data.tables.table import MISSING_WORDS, Table
 
 _NO_NUMBER = [*MISSING_WORDS, "none", "-", "–", "—", "."]
@@ -16,19 +20,104 @@ _DATE = (
     rf"|([0-9]{{1,2}}[- ]{_MONTH}|{_MONTH} [0-9]{{1,2}}),?[- ][0-9]{{2,4}})([t ,]|$)"
 )
 _QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*([%\p{Sc})]|\s[a-z]{1,3})?$"
-_WAYS_OUT = "or use --category or --ignore"
+_LIST = r"^[0-9]+([,\s]+[0-9]+){2,}$"
+_WAYS_OUT = "or use --category, --text or --ignore"
+_SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+_NUMBER = r"([-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN)"
+_VECTOR = (
+    rf"^((c?\(|\[|\{{)\s*{_NUMBER}([,;\s]+{_NUMBER})*\s*[)\]}}]"
+    rf"|{_NUMBER}([,;|\s]+{_NUMBER}){{2,}})$"
+)
+_GROUPED = r"^[-+]?[1-9][0-9]{0,2}([,\s][0-9]{3})+([.,][0-9]*)?$"
+_ROWS_SAMPLED = 200
+
+
+class Numbers(NamedTuple):
+    values: np.ndarray
+    """In float64, and NaN where missing."""
+    kind: str
+    seconds: float | None = None
+    """Of one unit, in a column of times."""
 
 
 def read_numbers(
-    table: Table, text: pl.Series, decimal: str | None
-) -> tuple[pl.Series, str] | None:
-    """The values and what kind they were, or None for a column of names."""
+    table: Table, column: pl.Series, decimal: str | None, *, may_be_codes: bool = True
+) -> Numbers | None:
+    """None for a column of names."""
+    seconds, dtype = None, column.dtype
+    if dtype == pl.Boolean or dtype.is_numeric() or dtype == pl.Null:
+        numbers, kind = column, "booleans" if dtype == pl.Boolean else "numbers"
+    elif dtype.is_temporal():
+        numbers, kind = column.to_physical(), "dates"
+        seconds = 86400 if dtype == pl.Date else _SECONDS[getattr(dtype, "time_unit", "ns")]
+    elif dtype != pl.String or (may_be_codes and _are_codes(table, column)):
+        return None
+    elif parsed := _from_text(table, column, decimal):
+        numbers, kind = parsed
+        seconds = 1 if kind == "dates" else None
+    else:
+        return None
+    numbers = numbers.cast(pl.Float64)
+    table.refuse(
+        column, numbers.is_infinite(), "is infinite. Leave the cell empty if it is unknown"
+    )
+    return Numbers(numbers.to_numpy(), kind, seconds)
+
+
+def required_numbers(table: Table, column: pl.Series, decimal: str | None) -> Numbers:
+    if column.dtype in (pl.Categorical, pl.Enum) or column.dtype.is_nested():
+        column = table.text(column)
+    if (numbers := read_numbers(table, column, decimal, may_be_codes=False)) is None:
+        text = table.text(column)
+        is_word = text.is_not_null() & text.cast(pl.Float64, strict=False).is_null()
+        raise table.fault(text, is_word, "is not a number")
+    return numbers
+
+
+def holds_vectors(column: pl.Series) -> bool:
+    """Whether it holds lists of numbers, or text such as `[0.1 0.2]` or `1,0,1` of one length."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        return column.dtype.inner.is_numeric()
+    if column.dtype != pl.String:
+        return False
+    sample = column.drop_nulls().head(_ROWS_SAMPLED)
+    is_vector = sample.str.contains(_VECTOR)
+    return (
+        2 * is_vector.sum() > len(sample)
+        and not sample.filter(is_vector).str.contains(_GROUPED).all()
+        and 10 * sample.str.count_matches(_NUMBER).unique_counts().sort()[-1] >= 9 * len(sample)
+    )
+
+
+def read_vectors(table: Table, column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
+        return column.cast(pl.List(column.dtype.inner))
+    text = table.text(column)
+    text = text.set(text.str.to_lowercase().is_in([*_NO_NUMBER, "[]"]).fill_null(False), None)
+    table.refuse(text, ~text.str.contains(_VECTOR), f"is not a vector. Mend it, {_WAYS_OUT}")
+    return text.str.extract_all(r"[^c\[\](){},;|\s]+").cast(pl.List(pl.Float64))
+
+
+def vector_places(table: Table, vectors: pl.Series, length: int) -> Iterator[Numbers]:
+    lengths = vectors.list.len()
+    table.refuse(lengths, lengths != length, f"values stand here, where {length} are due")
+    check_size(columns=length)
+    for place in range(length):
+        yield required_numbers(table, vectors.list.get(place), None)
+
+
+def _are_codes(table: Table, text: pl.Series) -> bool:
     if (is_padded := text.str.contains(_PADDED)).any() and not text.str.contains("[.,]").any():
         widths = text.filter(text.str.contains("^[0-9]+$")).str.len_bytes()
         if widths.n_unique() > 1 and 2 * len(widths) > text.count():
-            problem = f"may be a code or a number. Remove its leading zeros, {_WAYS_OUT}"
+            problem = "may be a code or a number. Say which with --category or --number"
             table.refuse(text, is_padded, problem)
-        return None
+        return True
+    return False
+
+
+def _from_text(table: Table, text: pl.Series, decimal: str | None) -> tuple[pl.Series, str] | None:
     plain = text.cast(pl.Float64, strict=False)
     expects_points = decimal == "." or (decimal is None and table.separator != ";")
     if plain.count() == text.count() and (expects_points or not text.str.contains(r"\.").any()):
@@ -51,7 +140,8 @@ def read_numbers(
         return numbers.fill_nan(None), "numbers" if mark == "." else "numbers with decimal commas"
     if 2 * words.str.contains(_DATE).sum() > words.count():
         return _dates(table, text, words), "dates"
-    if 2 * (numbers.is_not_null() | words.str.contains(_QUANTITY)).sum() > words.count():
+    is_quantity = words.str.contains(_QUANTITY) & ~words.str.contains(_LIST)
+    if 2 * (numbers.is_not_null() | is_quantity).sum() > words.count():
         table.refuse(
             text,
             numbers.is_null() & words.is_not_null(),
