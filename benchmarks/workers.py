@@ -4,6 +4,7 @@ import ctypes
 import os
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,9 +26,9 @@ _M_MMAP_THRESHOLD = -3
 class _MeteredGroup(ProcessGroup):
     traffic: dict[str, int] = field(default_factory=lambda: {"rows": 0, "sums": 0})
 
-    def swap(self, sent: Tensor, to_each: list[int], received: Tensor, of_each: list[int]) -> None:
+    def swap(self, sent: Tensor, to_each: list[int], of_each: list[int]) -> Callable[[], Tensor]:
         self.traffic["rows"] += sent.nbytes
-        super().swap(sent, to_each, received, of_each)
+        return super().swap(sent, to_each, of_each)
 
     def sum_(self, tensor: Tensor) -> Tensor:
         self.traffic["sums"] += tensor.nbytes * (self.size > 1)

@@ -9,6 +9,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from hpcgnn.errors import HpcgnnError
+
 _SHORTEST_PIECE, _LONGEST_PIECE = 16, 256
 _PIECES_THAT_FILL_A_GPU = 4096
 _LONG_ROW = 256
@@ -27,6 +29,18 @@ class Pieces(NamedTuple):
 class Csr:
     offsets: Tensor
     columns: Tensor
+
+    @classmethod
+    def of(cls, offsets: np.ndarray, columns: np.ndarray, device: torch.device) -> Self:
+        if len(columns) >= 2**31:
+            raise HpcgnnError(
+                f"A worker's matrix has {len(columns):,} entries, and this model takes fewer than "
+                f"{2**31:,}. Ask for more workers."
+            )
+        return cls(_indices(offsets, device), _indices(columns, device))
+
+    def equals(self, other: "Csr") -> bool:
+        return self.offsets.equal(other.offsets) and self.columns.equal(other.columns)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -76,15 +90,13 @@ class Pattern:
 
     @classmethod
     def of(cls, matrix: sp.csr_array, device: torch.device) -> Self:
+        by_row = Csr.of(matrix.indptr, matrix.indices, device)
         numbered = sp.csr_array(
             (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
         )
         transposed = numbered.tocsc()
         rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-        by_row, by_column = (
-            Csr(_indices(side.indptr, device), _indices(side.indices, device))
-            for side in (matrix, transposed)
-        )
+        by_column = Csr.of(transposed.indptr, transposed.indices, device)
         return cls(by_row, by_column, _indices(rows, device), _indices(transposed.data, device))
 
     @property

@@ -1,6 +1,6 @@
 """The processes that train one run together, and all that passes between them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -31,6 +31,8 @@ class ProcessGroup:
     size: int = 1
     owners: np.ndarray | None = field(default=None, compare=False, repr=False)
     """Each node's rank. Without it, the workers own equal ranges of the node numbers."""
+    in_blocks: bool | None = None
+    """Whether activations are recomputed a block at a time. By default, only large ones are."""
 
     @property
     def is_main(self) -> bool:
@@ -53,10 +55,24 @@ class ProcessGroup:
             return int(number)
         return int(self.sum_(torch.tensor([int(number)], device=self.device)))
 
-    def swap(self, sent: Tensor, to_each: list[int], received: Tensor, of_each: list[int]) -> None:
-        """Send each worker its count of the rows of `sent`, and fill `received` likewise."""
+    def gather(self, array: np.ndarray) -> np.ndarray:
+        """Every worker's array, stacked."""
+        stack = np.zeros((self.size, *array.shape), array.dtype)
+        stack[self.rank] = array
+        return self.sum_(torch.from_numpy(stack).to(self.device)).cpu().numpy()
+
+    def swap(self, sent: Tensor, to_each: list[int], of_each: list[int]) -> Callable[[], Tensor]:
+        """Start to send each worker its count of rows. The answer waits for the rows that come."""
+        received = sent.new_empty(sum(of_each), *sent.shape[1:])
         with _talking():
-            dist.all_to_all_single(received, sent, of_each, to_each)
+            transfer = dist.all_to_all_single(received, sent, of_each, to_each, async_op=True)
+
+        def arrival() -> Tensor:
+            with _talking():
+                transfer.wait()
+            return received
+
+        return arrival
 
 
 @contextmanager

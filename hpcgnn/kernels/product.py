@@ -51,9 +51,10 @@ class SparseMatrix:
         """S · dense, outside autograd."""
         return product(self.pattern.by_row, self.values, dense)
 
-    def transposed_times(self, dense: Tensor) -> Tensor:
-        """Sᵀ · dense, outside autograd."""
-        return product(self.pattern.by_column, self._transposed_values, dense)
+    def transposed_times(self, dense: Tensor, into: Tensor | None = None) -> Tensor:
+        """Sᵀ · dense, outside autograd, and added to `into` if that is given."""
+        out = product(self.pattern.by_column, self._transposed_values, dense)
+        return out if into is None else into.add_(out)
 
     @cached_property
     def _transposed_values(self) -> Tensor:

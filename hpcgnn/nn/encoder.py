@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from torch import Tensor, nn
 from torch.nn.functional import layer_norm
@@ -11,7 +11,8 @@ from torch.nn.functional import layer_norm
 from hpcgnn.kernels.activation import activate
 from hpcgnn.kernels.padding import resized
 from hpcgnn.nn.context import GraphContext
-from hpcgnn.nn.linear import Epilogue, Linear, Rows
+from hpcgnn.nn.linear import Epilogue, Linear, Rows, dense
+from hpcgnn.nn.recomputed import recomputed, stage_inputs
 
 
 class Encoder(nn.Module):
@@ -54,6 +55,8 @@ class Encoder(nn.Module):
 
     def forward(self, x: Rows, graph: GraphContext, *, hidden_only: bool = False) -> Rows:
         """From the rows of all nodes to those of the graph's targets."""
+        if graph.rows_a_block:
+            return self.in_blocks(x, graph, hidden_only=hidden_only)
         input_dropout, dropout = (self.input_dropout, self.dropout) if self.training else (0, 0)
         if not self.convs:
             return graph.drop(graph.targets(x), input_dropout, layer=1)
@@ -69,6 +72,30 @@ class Encoder(nn.Module):
             else:
                 x, graph = self._layer(layer, x, dropout, graph.whole), graph.unshared
         return self._layer(last, x, dropout, graph)
+
+    def in_blocks(
+        self, x: Rows, graph: GraphContext, head: nn.Module | None = None, hidden_only: bool = False
+    ) -> Tensor:
+        """The same in far less memory. A head takes each block as the last layer gives it."""
+        input_dropout, dropout = (self.input_dropout, self.dropout) if self.training else (0, 0)
+        layers = range(max(self.hidden_layers if hidden_only else len(self.convs), 1))
+
+        def stage(layer: int, x: Any, view: GraphContext) -> Tensor:
+            if not self.convs:
+                x = view.drop(view.targets(x), input_dropout, layer=1)
+            else:
+                if layer == 0 and input_dropout:
+                    x = view.once(self, lambda whole: whole.drop(x, input_dropout, layer=1))
+                x = self._layer(layer, x, dropout, view)
+            return head(x, view) if head and layer == layers[-1] else dense(x)
+
+        has_norms = any(isinstance(module, nn.BatchNorm1d) for module in self.modules())
+        if self.training and (input_dropout or dropout or has_norms):
+            graph.forget()
+            graph = graph.unshared
+        stages = [partial(stage, layer) for layer in layers]
+        inputs = graph.once((self, layers), partial(stage_inputs, stages, x))
+        return recomputed(stages, inputs, graph, nn.ModuleList([self, head or nn.Identity()]))
 
     def _layer(self, layer: int, x: Rows, probability: float, graph: GraphContext) -> Tensor:
         if layer == self.hidden_layers:

@@ -30,10 +30,13 @@ class GraphFilter:
         """`lins` are W₀, W₁ and so on. W₀ may be None."""
         maps = list(lins)
         width, degree = len(maps[-1].weight), len(maps) - 1
-        if isinstance(x, Tensor) and graph.is_input(x) and x.shape[1] <= _WIDEST_KEPT_INPUT * width:
+        is_fixed = graph.is_input(x) and not graph.rows_a_block
+        if isinstance(x, Tensor) and is_fixed and x.shape[1] <= _WIDEST_KEPT_INPUT * width:
             terms = graph.constant((self, x), partial(self._terms, x, graph, maps))
         elif isinstance(x, Tensor) and degree and propagates_first(x, graph, width):
             terms = self._terms(x, graph, maps)
+        elif isinstance(x, Tensor) and graph.is_block and degree <= 1:
+            return self._project_first(x, graph, *maps)
         else:
             return graph.targets(graph.once(self, partial(self._clenshaw, x, maps)))
         (lin, term), *others = zip(filter(None, maps), terms, strict=True)
@@ -60,6 +63,16 @@ class GraphFilter:
         if self._chebyshev and len(terms) > 1:
             return spread.mul_(2).sub_(graph.targets(terms[-2]))
         return spread
+
+    def _project_first(
+        self, x: Tensor, graph: GraphContext, own: Linear | None, near: Linear | None = None
+    ) -> Tensor:
+        """For a block, with no tensor of all nodes as wide as X or its gradient."""
+        if near is None:
+            assert own is not None
+            return own.project(graph.targets(x))
+        out = graph.propagate(self._operator, graph.for_each_row(near.project, x))
+        return own.add_to(out, graph.targets(x)) if own else out
 
     def _clenshaw(self, x: Rows, maps: Sequence[Linear | None], graph: GraphContext) -> Tensor:
         """Project first, so that a sparse X stays sparse. For powers of S, it is Horner's rule."""

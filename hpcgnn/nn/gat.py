@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -27,6 +29,8 @@ class GATConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(out_channels))
 
     def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+        if graph.is_block:  # each block would weigh all nodes' messages again
+            return epilogue(graph.targets(graph.once(self, partial(self, x))), None)
         weight, has_one_head = self.lin.weight, self.att_src.shape[1] == 1
         width = graph.width(self.head_width)
         attention = torch.stack([self.att_src, self.att_dst], dim=-1).squeeze(0)

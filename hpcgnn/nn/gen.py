@@ -1,3 +1,5 @@
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -34,6 +36,8 @@ class GENConv(nn.Module):
         )
 
     def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+        if graph.is_block:  # each block would weigh all nodes' messages again
+            return epilogue(graph.targets(graph.once(self, partial(self, x))), None)
         expand, norm, contract = self.mlp.values()
         assert isinstance(norm, nn.BatchNorm1d)
         inner = graph.batch_norm_relu(norm, lambda view: expand(self._combine(x, view)))

@@ -48,4 +48,6 @@ class NodeClassifier(nn.Module):
 
     def forward(self, x: Rows, graph: GraphContext) -> Tensor:
         """[targets, classes] logits, from the features of all nodes."""
+        if graph.rows_a_block:
+            return self.encoder.in_blocks(x, graph, self.head)
         return self.head(self.encoder(x, graph), graph)

@@ -1,53 +1,59 @@
-"""Fixed matrices that layers propagate with, each a function of the adjacency matrix A.
+"""Fixed matrices that layers propagate with, each a rescaling of the adjacency matrix A.
 
 A holds each edge's weight, or 1, at (target, source), and a degree is a sum of weights. The
-normalisations follow PyG's, on one-way edges too. The graph context builds each matrix once.
+normalisations follow PyG's, on one-way edges too. A worker builds its rows of each matrix once.
 """
 
-from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-Operator = Callable[[sp.csr_array], sp.csr_array]
+
+class Operator(NamedTuple):
+    """sign · D^-left A D^-right, or with loops the same of A + I."""
+
+    has_loops: bool = False
+    left: float = 0
+    right: float = 0
+    degree: Literal["in", "out", "heaviest"] = "in"
+    """What D holds: a sum of weights, or the largest weight into each node."""
+    sign: int = 1
+
+    def scales(self, degrees: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the rows and of the columns, from the degrees without loops."""
+        degrees = degrees + self.has_loops
+        left, right = (
+            np.power(degrees, -power, out=np.zeros(len(degrees)), where=degrees > 0, dtype=float)
+            if power
+            else np.broadcast_to(1.0, len(degrees))
+            for power in (self.left, self.right)
+        )
+        return self.sign * left, right
+
+    def __call__(self, adjacency: sp.csr_array) -> sp.csr_array:
+        """The whole matrix."""
+        if self.degree == "heaviest":
+            degrees = adjacency.max(axis=1).toarray()
+        else:
+            degrees = adjacency.sum(axis=1 if self.degree == "in" else 0)
+        if self.has_loops:
+            adjacency = adjacency + sp.eye_array(len(degrees), format="csr")
+        left, right = (sp.diags_array(scale, format="csr") for scale in self.scales(degrees))
+        return left @ adjacency @ right
 
 
-def neighbours(adjacency: sp.csr_array) -> sp.csr_array:
-    """A"""
-    return adjacency
-
-
-def neighbours_and_self(adjacency: sp.csr_array) -> sp.csr_array:
-    """A + I"""
-    return adjacency + sp.eye_array(adjacency.shape[0], format="csr")
-
-
-def neighbour_mean(adjacency: sp.csr_array) -> sp.csr_array:
-    """D⁻¹ A, with in-degrees D"""
-    return _inverse_power(adjacency.sum(axis=1), 1) @ adjacency
-
-
-def relative_to_heaviest(adjacency: sp.csr_array) -> sp.csr_array:
-    """M⁻¹ A, with each row's largest weight in M"""
-    return _inverse_power(adjacency.max(axis=1).toarray(), 1) @ adjacency
-
-
-def normalised(adjacency: sp.csr_array) -> sp.csr_array:
-    """D^-½ A D^-½, with in-degrees D"""
-    scale = _inverse_power(adjacency.sum(axis=1), 0.5)
-    return scale @ adjacency @ scale
-
-
-def normalised_with_self(adjacency: sp.csr_array) -> sp.csr_array:
-    """D^-½ (A + I) D^-½, with the in-degrees D of A + I"""
-    return normalised(neighbours_and_self(adjacency))
-
-
-def scaled_laplacian(adjacency: sp.csr_array) -> sp.csr_array:
-    """2L/λ − I at λ = 2, which is −D^-½ A D^-½, with out-degrees D"""
-    return -normalised(adjacency.T).T
-
-
-def _inverse_power(degrees: np.ndarray, power: float) -> sp.csr_array:
-    scale = np.power(degrees, -power, out=np.zeros(len(degrees)), where=degrees > 0, dtype=float)
-    return sp.diags_array(scale, format="csr")
+neighbours = Operator()
+"""A"""
+neighbours_and_self = Operator(has_loops=True)
+"""A + I"""
+neighbour_mean = Operator(left=1)
+"""D⁻¹ A, with in-degrees D"""
+relative_to_heaviest = Operator(left=1, degree="heaviest")
+"""M⁻¹ A, with each row's largest weight in M"""
+normalised = Operator(left=0.5, right=0.5)
+"""D^-½ A D^-½, with in-degrees D"""
+normalised_with_self = Operator(has_loops=True, left=0.5, right=0.5)
+"""D^-½ (A + I) D^-½, with the in-degrees D of A + I"""
+scaled_laplacian = Operator(left=0.5, right=0.5, degree="out", sign=-1)
+"""2L/λ − I at λ = 2, which is −D^-½ A D^-½, with out-degrees D"""

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.info import GraphSize
+from hpcgnn.data.rows import release, row_blocks
 
 MOST_RELATIONS = 8
 """In one direction. Each costs a whole layer, so beyond this the rarest share the last one."""
@@ -31,12 +32,11 @@ class Relations(NamedTuple):
         names = graph.edge_type_names
         relations = cls(graph.edge_weight is not None, names)
         if _has_values(graph) and graph.adjacency.nnz:
-            counts = np.bincount(_kinds(graph), minlength=2 * max(len(names), 1))
+            counts = _count_kinds(graph)
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
             of_kinds = np.where(counts > 0, ranks.clip(max=MOST_RELATIONS - 1), -1)
             relations = relations._replace(of_kinds=tuple(of_kinds.tolist()))
-        reverses = direction == "both" and any((m != m.T).nnz for m in relations.matrices(graph))
-        return relations._replace(reverses=reverses)
+        return relations._replace(reverses=direction == "both" and relations.is_one_way(graph))
 
     @classmethod
     def from_json(cls, fields: Sequence[Any]) -> Self:
@@ -56,6 +56,10 @@ class Relations(NamedTuple):
     def aligned(self, graph: Graph) -> Graph:
         """The graph with the edge values that the model knows, and its types in their order."""
         return graph.with_edges_like(is_weighted=self.is_weighted, type_names=self.type_names)
+
+    def is_one_way(self, graph: Graph) -> bool:
+        """Whether some edge lacks an equal one in the other direction."""
+        return any((matrix != matrix.T).nnz for matrix in self.matrices(graph))
 
     def links(self, graph: Graph) -> sp.csr_array:
         """[nodes, nodes], with 1 at (target, source) for each edge and each reverse in use."""
@@ -93,6 +97,17 @@ def _has_values(graph: Graph) -> bool:
     return graph.edge_weight is not None or graph.edge_type is not None
 
 
-def _kinds(graph: Graph) -> np.ndarray:
-    types = 0 if graph.edge_type is None else graph.edge_type
-    return np.asarray(2 * types + (0 if graph.edge_weight is None else graph.edge_weight < 0))
+def _kinds(graph: Graph, edges: slice = slice(None)) -> np.ndarray:
+    types = 0 if graph.edge_type is None else graph.edge_type[edges]
+    is_negative = 0 if graph.edge_weight is None else graph.edge_weight[edges] < 0
+    return np.asarray(2 * types + is_negative)
+
+
+def _count_kinds(graph: Graph) -> np.ndarray:
+    arrays = [array for array in (graph.edge_type, graph.edge_weight) if array is not None]
+    counts = np.zeros(2 * max(len(graph.edge_type_names), 1), np.int64)
+    for block in row_blocks(arrays[0]):
+        counts += np.bincount(_kinds(graph, block), minlength=len(counts))
+        for array in arrays:
+            release(array)
+    return counts

@@ -9,7 +9,7 @@ import torch
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
 
 
 def default_device() -> torch.device:
@@ -43,6 +43,15 @@ def tuned_process(threads: int | None) -> Iterator[None]:
         torch.set_flush_denormal(False)
         torch.set_num_threads(earlier_threads)
         torch.cuda.empty_cache()  # the GPU's next run may be another process's
+
+
+def hand_back_large_tensors() -> None:
+    """Where memory is short, the gaps that reuse leaves among them would cost too much."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 65536)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.malloc_trim(0)
 
 
 @contextmanager

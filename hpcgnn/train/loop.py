@@ -9,6 +9,8 @@ import numpy as np
 import torch
 
 from hpcgnn.data.graph import FeatureMatrix, Graph
+from hpcgnn.data.incident import incident_edges
+from hpcgnn.kernels.partition import Partition
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import lookup, settings_in_use
@@ -149,8 +151,9 @@ def make_trainer(
     task: Task, model: str, settings: Settings, group: ProcessGroup, plotted: Labelled | None = None
 ) -> tuple[Trainer, Scaler]:
     """The scaler is the one that its features went through."""
-    features = task.features()
-    scaler = Scaler.fit(features, settings.feature_scaling)
+    own = Partition(len(task.graph.labels), group).nodes if group.size > 1 else None
+    features = task.features(own)
+    scaler = Scaler.fit(features, settings.feature_scaling, group.gather)
     features = scaler.apply(features)
     loss = make_loss(lookup(model).loss, settings, group.device)
     network = make_network(
@@ -171,10 +174,19 @@ def make_network(
     seed: int = 0,
     relations: Relations | None = None,
 ) -> Network:
-    """`relations` are those of the graph that the model was trained on, if it has been."""
+    """`features` are those of the worker's own nodes.
+
+    `relations` are those of the graph that the model was trained on, if it has been.
+    """
     if relations is None:
-        direction = settings_in_use(model, settings).get("direction", "forward")
-        relations = Relations.fit(graph, direction)
+        may_reverse = settings_in_use(model, settings).get("direction") == "both"
+        relations = Relations.fit(graph)
+        # The rows of a plain graph's matrix can be read where they lie.
+        if group.size > 1 and (may_reverse or not relations.is_plain):
+            is_own = group.owners_of(len(graph.labels)) == group.rank
+            graph = incident_edges(graph, is_own, with_outgoing=may_reverse)
+        if may_reverse:
+            relations = relations._replace(reverses=group.total(relations.is_one_way(graph)) > 0)
     # Whether a user's layer keeps its accuracy in bf16 is for the user to say.
     is_cautious = lookup(model).is_plug_in and settings.precision == "auto"
     return Network(

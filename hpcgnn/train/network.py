@@ -13,11 +13,15 @@ from hpcgnn.kernels.partition import Partition
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.nn.context import GraphContext, Memo
 from hpcgnn.nn.foreign import ForeignEncoder
-from hpcgnn.nn.linear import dense
+from hpcgnn.nn.linear import Linear, dense
 from hpcgnn.nn.models import NodeClassifier
 from hpcgnn.nn.relations import Relations
-from hpcgnn.train.hardware import DTYPES, choose_precision
+from hpcgnn.train.hardware import DTYPES, choose_precision, hand_back_large_tensors
 from hpcgnn.train.weights import Arrays, Weights, to_arrays
+
+VALUES_A_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 26}
+_MOST_KEPT_VALUES = 1 << 29
+"""Of a worker's layer outputs, where no launch has said whether they fit."""
 
 
 class Network:
@@ -39,17 +43,20 @@ class Network:
         self.precision = choose_precision(precision, group.device)
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
         self._is_foreign, fast = isinstance(model.encoder, ForeignEncoder), fast_path(group.device)
-        self.can_replay = fast.replay and group.size == 1 and not self._is_foreign
+        rows_a_block = 0 if self._is_foreign else _rows_a_block(model, len(graph.labels), group)
+        if rows_a_block:
+            hand_back_large_tensors()
+        self.can_replay = fast.replay and group.size == 1 and not (self._is_foreign or rows_a_block)
         self.relations, graph = relations, relations.aligned(graph)
-        adjacency = relations.links(graph)
-        self.partition = Partition(adjacency, group.owners_of(adjacency.shape[0]), group)
+        self.partition = Partition(len(graph.labels), group)
         self.context = GraphContext(
-            adjacency,
+            graph.adjacency,
             device=group.device,
             dtype=DTYPES[self.precision],
             pads=fast.padding and not self._is_foreign,
             partition=self.partition,
             relations=() if self._is_foreign else relations.matrices(graph),
+            rows_a_block=rows_a_block,
         )
         self.model = model.to(group.device)
         self._modules = list(model.modules())
@@ -121,3 +128,12 @@ class Network:
 
     def _assembled(self, own: Tensor, channels: int, nodes: np.ndarray) -> Tensor:
         return self.partition.assemble(own[:, :channels].float(), nodes).cpu()
+
+
+def _rows_a_block(model: NodeClassifier, nodes: int, group: ProcessGroup) -> int:
+    """0 where autograd keeps all activations."""
+    widths = [len(module.weight) for module in model.modules() if isinstance(module, Linear)]
+    is_large = nodes * sum(widths) > _MOST_KEPT_VALUES * group.size
+    if not (is_large if group.in_blocks is None else group.in_blocks):
+        return 0
+    return max(1, VALUES_A_BLOCK[group.device.type] // max(widths))

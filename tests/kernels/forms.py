@@ -70,7 +70,7 @@ def _batch_norm(given, training):
         for tensor in (norm.weight, norm.bias, norm.running_mean):
             tensor.copy_(given.numbers(given.width))
     given.leaves += norm.parameters()
-    alone = Partition(None, np.zeros(COLUMNS), ProcessGroup(given.device))
+    alone = Partition(COLUMNS, ProcessGroup(given.device))
     return batch_norm_relu(alone, norm, given.rows(COLUMNS)), *norm.buffers()
 
 

@@ -15,10 +15,12 @@ from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.kernels.process_group import ProcessGroup, joined
 from hpcgnn.registry import ENCODERS, NETWORKS
+from hpcgnn.train import network
 from hpcgnn.train.loop import fit
 from hpcgnn.train.settings import Settings
 
 BASE = Settings(hidden=(12, 16, 16), head_hidden=8, epochs=4, lr=1e-3, precision="fp32", threads=1)
+SMALL_BLOCKS = {"cpu": 400, "cuda": 400}
 NOISY = {"dropout": 0.3, "input_dropout": 0.2, "feature_noise": 0.1, "label_noise": 0.2}
 # A bias before a batch norm has no true gradient, and Adam makes steps of its rounding errors.
 NORMED = {"norm": "batch", "residual": True, "lr": 1e-4}
@@ -26,6 +28,9 @@ CASES = [
     *((model, {}) for model in NETWORKS),
     *((model, NOISY | NORMED) for model in ENCODERS),
     ("gat", {"gat_heads": 2, "head": "none", "input_dropout": 0.2, "objective": "macro_f1"}),
+    ("sage", {"head": "none", "feature_scaling": "standard", "residual": True, "dropout": 0.3}),
+    ("gcn", {"hidden": (64, 16, 8, 8), "feature_scaling": "max", "feature_noise": 0.1}),
+    ("cheb", {"k": 1, "head": "linear", "norm": "layer", "linear_skip": True}),
     ("gen", {"learn_aggregator": True, "norm": "layer", "linear_skip": True}),
     ("appnp", {"weight_average": 0.9, "consistency": 1, "dropout": 0.3, "loss": "generalised"}),
 ]
@@ -54,10 +59,12 @@ def observe(graph, model, settings, group):
     return torch.cat(gradients).cpu().numpy(), result
 
 
-def observe_all(rank, workers, rendezvous, cases, device):
+def observe_all(rank, workers, rendezvous, cases, device, in_blocks):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     group = ProcessGroup(torch.device(device, rank if device == "cuda" else None), rank, workers)
+    group = replace(group, in_blocks=in_blocks)
+    network.VALUES_A_BLOCK.update(SMALL_BLOCKS)
     with joined(group, rendezvous):
         return [
             observe(*case, replace(group, owners=owners_in(case[0], workers))) for case in cases
@@ -71,11 +78,10 @@ def owners_in(graph, workers):
     return np.random.default_rng(0).permutation(len(graph.labels)) % workers
 
 
-def together(workers, rendezvous, cases, device="cpu"):
+def together(workers, rendezvous, cases, device="cpu", in_blocks=False):
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
-        ranks = [
-            pool.submit(observe_all, r, workers, rendezvous, cases, device) for r in range(workers)
-        ]
+        common = (workers, rendezvous, cases, device, in_blocks)
+        ranks = [pool.submit(observe_all, rank, *common) for rank in range(workers)]
         return [rank.result(timeout=200) for rank in ranks]
 
 

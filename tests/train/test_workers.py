@@ -9,11 +9,11 @@ from hpcgnn.registry import ENCODERS
 from tests.train.groups import BASE, assert_same, cases_for, graph_for, observe, together
 
 
-@pytest.mark.parametrize("workers", [2, 3])
+@pytest.mark.parametrize(("workers", "in_blocks"), [(2, False), (3, False), (2, True)])
 @pytest.mark.slow
-def test_workers_compute_what_one_does(workers, tmp_path):
+def test_workers_compute_what_one_does(workers, in_blocks, tmp_path):
     cases = cases_for(workers)
-    leader, *others = together(workers, tmp_path / "meeting", cases)
+    leader, *others = together(workers, tmp_path / "meeting", cases, in_blocks=in_blocks)
     for number, case in enumerate(cases):
         assert_same(case, leader[number])
         assert all(other[number][1].curves == leader[number][1].curves for other in others)
