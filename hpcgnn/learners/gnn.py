@@ -60,7 +60,7 @@ class GNN:
                 weights=network.weights(),
             )
             fitted.history = History(
-                probabilities=trainer.loss.probabilities(network.logits(val, test)).numpy(),
+                probabilities=trainer.loss.probabilities_of_all(network.logits(val, test)),
                 last_test_predictions=last_predictions,
                 embeddings=None if embedded is None else network.embeddings(embedded).numpy(),
                 training=Training(
@@ -90,7 +90,7 @@ class FittedGNN(Trained):
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
         logits = self._network(graph).logits()
-        return LOSSES[lookup(self.model).loss].probabilities(logits).numpy()
+        return LOSSES[lookup(self.model).loss].probabilities_of_all(logits)
 
     def embeddings(self, graph: Graph) -> np.ndarray:
         """The last hidden graph layer, or the logits where there is none."""

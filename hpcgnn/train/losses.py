@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
+from hpcgnn.data.rows import row_blocks
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.kernels.cross_entropy import cross_entropy
 from hpcgnn.kernels.padding import resized
@@ -25,6 +27,13 @@ class Loss(NamedTuple):
     def probabilities(self, logits: Tensor) -> Tensor:
         """In float64, where confident nodes do not tie at 1."""
         return self.log_scores(logits.double()).softmax(dim=1)
+
+    def probabilities_of_all(self, logits: Tensor) -> np.ndarray:
+        """The same for a whole graph, a block at a time, so that there is one array of its size."""
+        probabilities = np.empty(logits.shape)
+        for block in row_blocks(probabilities):
+            probabilities[block] = self.probabilities(logits[block]).numpy()
+        return probabilities
 
 
 def _sigmoid_cross_entropy(
