@@ -7,7 +7,7 @@ import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -106,7 +106,9 @@ class DataCache:
                     time.sleep(_SECONDS_BETWEEN_LOOKS)
                 if not self._is_whole(dataset):
                     source = CATALOGUE[dataset.name]
-                    self._write(dataset, READERS[source.format](download(source, on_progress)))
+                    graph = READERS[source.format](download(source, on_progress))
+                    names = tuple(source.class_names) or graph.class_names
+                    self._write(dataset, replace(graph, class_names=names))
 
     def load(self, dataset: Dataset) -> Graph:
         """The graph, checked for damage. Its large arrays are memory-mapped."""

@@ -21,6 +21,8 @@ class Source:
     size: GraphSize
     protocol: dict[str, str] = field(default_factory=dict)
     """The settings under which its authors publish scores, where they are not the papers'."""
+    class_names: list[str] = field(default_factory=list)
+    """Where upstream keeps them in a pickle, which is never read."""
 
     @property
     def dataset(self) -> Dataset:
