@@ -107,10 +107,9 @@ def _section(
     names = {key: name for plan in plans for key, name in plan.names.items()}
     is_papers = follows_papers(entries, settings)
     labels = model_labels(entries, names, follows_papers=is_papers)
-    # The largest launch, and of those the latest, is the most like the whole grid: its order holds.
-    ranked = sorted(plans, key=lambda plan: len(plan.cells) + len(plan.searches))[::-1]
-    rank = {id(plan): number for number, plan in enumerate(ranked)}
-    entries.sort(key=lambda entry: rank[id(entry.plan)])
+    # A launch of the whole grid gives the order of the rows and columns, if there has been one.
+    whole = next((plan for plan in reversed(plans) if _covers(plan, entries)), None)
+    entries.sort(key=lambda entry: entry.plan is not whole)
     places = {label: place for place, label in enumerate(dict.fromkeys(map(labels.get, entries)))}
     uses = list(_uses(entries, labels, is_papers))
     datasets = problem_labels((use.problem for _, use in uses), launched)
@@ -147,6 +146,11 @@ def _section(
         launched=launched,
         asked=asked,
     )
+
+
+def _covers(plan: Plan, entries: list[Entry]) -> bool:
+    own = {(cell.dataset, cell.model) for cell in (*plan.cells, *plan.searches)}
+    return all((entry.cell.dataset, entry.cell.model) in own for entry in entries)
 
 
 def _uses(

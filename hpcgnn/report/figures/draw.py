@@ -135,7 +135,7 @@ def progress(figure: Figure, data: Panels) -> None:
 def _seconds_across(axes: Axes, label: str, score_label: str) -> None:
     axes.set(xscale="log", xlabel=label, ylabel=score_label)
     low, high = axes.get_xlim()
-    steps = (1, 2, 5) if high < 200 * low else (1,)
+    steps = (1, 2, 5) if high < 60 * low else (1,)
     axes.xaxis.set_major_locator(MaxNLocator(4) if high < 6 * low else LogLocator(subs=steps))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_locator(NullLocator())

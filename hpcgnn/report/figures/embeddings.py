@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
+from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.data.info import Dataset
 from hpcgnn.plan.spec import ENSEMBLE
 from hpcgnn.registry import MODELS
 from hpcgnn.report.figures.spec import FigureSpec
@@ -18,6 +21,8 @@ from hpcgnn.store.layout import Store
 
 TSNE = "hpcgnn.report.figures.draw:tsne"
 POINTS = "Each point is a sampled node, marked by its true class."
+
+_MOST_POINTS = 1000
 
 
 def best_networks(section: Section, *, one_layer: bool = False) -> pl.DataFrame:
@@ -73,8 +78,8 @@ def samples(
     for (dataset,), seeds in runs.partition_by("dataset", as_dict=True).items():
         for run in seeds.select("run_id", "model", "seed", "test_accuracy").to_dicts():
             if arrays := read_artifact(store, run["run_id"], "embeddings"):
-                names = {"class_names": arrays["class_names"].tolist()}
-                found[section.heading(dataset)] = arrays | run | names
+                drawn = _drawn(arrays, section.problems[dataset].dataset)
+                found[section.heading(dataset)] = run | drawn
                 break
         else:
             notes.append(
@@ -82,3 +87,16 @@ def samples(
                 "in the store. Launching its grid again makes them."
             )
     return found
+
+
+def _drawn(arrays: dict[str, np.ndarray], dataset: Dataset) -> dict[str, Any]:
+    """A sample from an older cache may have numbers where the catalogue has names."""
+    count = len(arrays["labels"])
+    points = np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int)
+    names = CATALOGUE[dataset.name].class_names if dataset.origin == "built-in" else []
+    return {
+        "embeddings": arrays["embeddings"][points],
+        "labels": arrays["labels"][points],
+        "class_names": names or arrays["class_names"].tolist(),
+        "test_hits": arrays["test_hits"],
+    }

@@ -18,6 +18,8 @@ RC: dict[Any, Any] = {
     "legend.frameon": False,
     "grid.color": "#e6e6e6",
     "axes.axisbelow": True,
+    "figure.constrained_layout.hspace": 0.05,
+    "figure.constrained_layout.wspace": 0.04,
     "text.parse_math": False,
     "pdf.fonttype": 42,
 }
