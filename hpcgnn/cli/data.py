@@ -104,6 +104,9 @@ def import_dataset(
     decimal: Annotated[
         str | None, _of_files(metavar="MARK", help="'.' or ',', where a file leaves it open.")
     ] = None,
+    date_format: Annotated[
+        str | None, _of_files(metavar="FORMAT", help="Of dates that are not ISO, as %d/%m/%Y.")
+    ] = None,
     encoding: Annotated[
         str | None, _of_files(metavar="NAME", help="Of text that is not UTF-8, such as cp1252.")
     ] = None,
@@ -140,6 +143,7 @@ def import_dataset(
             number=number or (),
             unlabelled=unlabelled or (),
             decimal=decimal,
+            date_format=date_format,
             encoding=encoding,
             no_header=no_header,
             adjacency_list=adjacency_list,

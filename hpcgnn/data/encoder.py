@@ -18,6 +18,7 @@ class GraphEncoder(Record):
     """The column of ids, or None where edges give row numbers."""
     has_header: bool
     decimal: str | None
+    date_format: str | None = None
     is_adjacency_list: bool
     features: FeatureEncoder
     edges: EdgeColumns

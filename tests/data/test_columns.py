@@ -57,6 +57,9 @@ def test_a_missing_number_is_the_mean_with_a_flag(missing):
         "1200,5|-3|0,25|17|1234567|8",
         "1.200,5|−3|0,25|17|1.234.567|8",
         "1,200.5|-3|.25|+17|1,234,567|8.0",
+        "$1,200.50|-$3.00|$0.25|$17|$1,234,567|$8",
+        "1.200,5 €|-3 €|0,25 €|17 €|1.234.567 €|8 €",
+        "120050%|-300%|25%|1700%|123456700%|800%",
         "1 200,5|-3|2,5E-1|17|1 234 567|8",
     ],
 )
@@ -79,7 +82,7 @@ def test_an_ambiguous_mark_takes_an_option():
     [
         ("1|2|twelve|4|5", "row 4, column 'x': 'twelve' is not a plain number"),
         ("1.5|2,5|3.5|4.5|5.5", "'2,5' is not a plain number"),
-        ("$1|$2|$3|$4|$5", r"'\$1' is not a plain number"),
+        ("$1|$2|€3|$4|$5", r"'\$1' is not a plain number"),
         ("1 kg|2 kg|3 kg|4 kg|5 kg", "'1 kg' is not a plain number"),
         ("1|2|007|4|5", "'007' may be a code or a number"),
         ("01/02/2024|" * 4 + "03/02/2024", "'01/02/2024' is not a date like"),

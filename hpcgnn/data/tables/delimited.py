@@ -24,6 +24,10 @@ _COMMENT = re.compile(r"[#%]+(\s|$)")
 _LONGEST_CELL = 1 << 30
 
 
+class UnevenRows(HpcgnnError):
+    pass
+
+
 class _Row(NamedTuple):
     number: int
     line: int
@@ -159,11 +163,10 @@ def _check_widths(content: bytes, separator: str, first: _Row, origin: str) -> N
     for row in islice(_rows(content, separator), first.number, None):
         excess = len(row.cells) - len(first.cells)
         if excess > 0 or (excess < 0 and "".join(row.cells).strip()):
-            raise HpcgnnError(
+            raise UnevenRows(
                 f"{origin}, row {row.number}: {quoted(separator.join(row.cells))} has "
                 f"{len(row.cells)} cells, but row {first.number} has {len(first.cells)}. "
-                f"Give every row as many, and quote text that holds a {separator!r}. "
-                "For a list of nodes with their neighbours, pass --adjacency-list."
+                f"Give every row as many, and quote text that holds a {separator!r}."
             )
 
 

@@ -1,6 +1,7 @@
 """The edge table: which columns hold the ends, the weights, the types and the direction."""
 
 import re
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from hpcgnn.data.records import Record
 from hpcgnn.data.tables.nodes import holds_ids, known_nodes, node_numbers
 from hpcgnn.data.tables.numbers import required_numbers
 from hpcgnn.data.tables.options import TableOptions
-from hpcgnn.data.tables.table import Table, as_names, folded
+from hpcgnn.data.tables.table import Table, folded, spelling, without_zero_decimals
 from hpcgnn.errors import HpcgnnError
 
 _END_NAMES = [
@@ -150,7 +151,7 @@ def _read(
 
 def _weights(table: Table, column: pl.Series, decimal: str | None) -> np.ndarray:
     try:
-        weights = required_numbers(table, column, decimal).values
+        weights = required_numbers(replace(table, ways_out=""), column, decimal).values
         table.refuse(column, pl.Series(np.isnan(weights)), "is no weight")
     except HpcgnnError as error:
         raise HpcgnnError(f"{error} To do without weights, pass --weight ''.") from error
@@ -160,14 +161,17 @@ def _weights(table: Table, column: pl.Series, decimal: str | None) -> np.ndarray
 def _types(
     table: Table, column: pl.Series, known: tuple[str, ...]
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    text = as_names(table.text(column)).fill_null(_NO_TYPE)
+    text = table.text(column).fill_null(_NO_TYPE)
     if (count := text.n_unique()) > MOST_EDGE_TYPES:
         raise HpcgnnError(
             f"{table.origin}: column {quoted(column.name)} holds {count:,} edge types; the limit "
             f"is {MOST_EDGE_TYPES:,}. To do without types, pass --edge-type ''."
         )
-    names = (*known, *sorted(set(text.unique()) - set(known)))
-    return text.cast(pl.Enum(names)).to_physical().to_numpy(), names
+    written = text.unique()
+    meant = spelling(without_zero_decimals(written))
+    names = (*known, *sorted(set(meant) - set(known)))
+    codes = meant.cast(pl.Enum(names)).to_physical().to_numpy()
+    return codes[text.cast(pl.Enum(written)).to_physical().to_numpy()], names
 
 
 def _directions(table: Table) -> pl.Series | None:

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpcgnn.data.limits import LARGEST_TABLE_BYTES, check_size
-from hpcgnn.data.tables.delimited import IsHeader, read_delimited
+from hpcgnn.data.tables.delimited import IsHeader, UnevenRows, read_delimited
 from hpcgnn.data.tables.edge_lists import has_dictionaries, read_adjacency_list, read_dictionaries
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import Table, literal_name, stripped
@@ -107,6 +107,11 @@ def open_table(
             if of == "edges" and has_dictionaries(content):
                 return read_dictionaries(content, origin)
             return read_delimited(content, origin, is_header)
+        except UnevenRows as error:
+            if of != "edges":
+                raise
+            hint = "If each row is a node and its neighbours, pass --adjacency-list."
+            raise HpcgnnError(f"{error} {hint}") from error
         except UnicodeError as error:
             raise HpcgnnError(
                 f"{origin} is not {options.encoding or 'UTF-8'} text. Name its encoding with "

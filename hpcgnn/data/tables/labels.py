@@ -7,6 +7,7 @@ import polars as pl
 
 from hpcgnn.data.graph import UNLABELLED
 from hpcgnn.data.imported import check_classes, quoted
+from hpcgnn.data.limits import FEWEST_LABELS
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import MISSING_WORDS, Table, as_names, spelling, without_zero_decimals
 from hpcgnn.errors import HpcgnnError
@@ -82,7 +83,8 @@ def refuse_copy(table: Table, column: pl.Series, labels: np.ndarray) -> None:
     np.maximum.at(commonest, pairs // len(sizes), counts)
     # A value's first node is a free hit, and only one for each class is allowed.
     hits = commonest.sum() - max(np.count_nonzero(commonest) - len(sizes), 0)
-    if len(known) - hits <= 0.02 * (len(known) - sizes.max()):
+    guessing_errors = len(known) - sizes.max()
+    if guessing_errors >= FEWEST_LABELS and len(known) - hits <= 0.02 * guessing_errors:
         raise HpcgnnError(
             f"{table.origin}: column {quoted(column.name)} gives the label away, as its values "
             f"settle the class of {commonest.sum():,} of the {len(known):,} labelled nodes. "

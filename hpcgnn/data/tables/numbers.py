@@ -21,7 +21,6 @@ _DATE = (
 )
 _QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*([%\p{Sc})]|\s[a-z]{1,3})?$"
 _LIST = r"^[0-9]+([,\s]+[0-9]+){2,}$"
-_WAYS_OUT = "or use --category, --text or --ignore"
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 _NUMBER = r"([-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?|nan|NaN)"
@@ -95,7 +94,7 @@ def read_vectors(table: Table, column: pl.Series) -> pl.Series:
         return column.cast(pl.List(column.dtype.inner))
     text = table.text(column)
     text = text.set(text.str.to_lowercase().is_in([*_NO_NUMBER, "[]"]).fill_null(False), None)
-    table.refuse(text, ~text.str.contains(_VECTOR), f"is not a vector. Mend it, {_WAYS_OUT}")
+    table.refuse(text, ~text.str.contains(_VECTOR), f"is not a vector. Mend it{table.ways_out}")
     return text.str.extract_all(r"[^c\[\](){},;|\s]+").cast(pl.List(pl.Float64))
 
 
@@ -128,7 +127,8 @@ def _from_text(table: Table, text: pl.Series, decimal: str | None) -> tuple[pl.S
     if words.is_in(list(_BOOLEANS)).all():
         return words.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Float64), "booleans"
 
-    readings = {mark: _parsed(words, mark) for mark in decimal or ".,"}
+    words, scale = _without_unit(words)
+    readings = {mark: _parsed(words, mark) * scale for mark in decimal or ".,"}
     mark = max(readings, key=lambda mark: readings[mark].count())
     numbers = readings[mark]
     if numbers.count() == words.count():
@@ -145,9 +145,18 @@ def _from_text(table: Table, text: pl.Series, decimal: str | None) -> tuple[pl.S
         table.refuse(
             text,
             numbers.is_null() & words.is_not_null(),
-            f"is not a plain number, in a column that looks numeric. Mend it, {_WAYS_OUT}",
+            f"is not a plain number, in a column that looks numeric. Mend it{table.ways_out}",
         )
     return None
+
+
+def _without_unit(words: pl.Series) -> tuple[pl.Series, float]:
+    """Without a currency or percent sign that every cell has, as spreadsheets save them."""
+    unit = next(iter(words.drop_nulls().head(1).str.extract(r"([\p{Sc}%])")), None)
+    if unit is None or not words.str.contains(unit, literal=True).all():
+        return words, 1
+    bare = words.str.replace(rf"^([-+]?)[{unit}]\s*|\s*[{unit}]$", "${1}")
+    return bare, 0.01 if unit == "%" else 1
 
 
 def _parsed(words: pl.Series, decimal: str) -> pl.Series:
@@ -164,7 +173,7 @@ def _dates(table: Table, text: pl.Series, words: pl.Series) -> pl.Series:
     table.refuse(
         text,
         words.is_not_null() & (days.is_null() | ~words.str.contains(_ISO_DATE)),
-        f"is not a date like 2024-12-31. Write it so, {_WAYS_OUT}",
+        "is not a date like 2024-12-31. Write it so, or give its --date-format",
     )
     clock = words.str.slice(11).str.extract(r"^([0-9:]+)") + ":00"
     times = clock.str.head(8).str.to_time("%H:%M:%S", strict=False)

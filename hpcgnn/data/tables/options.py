@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self, get_args
 
+import polars as pl
+
 from hpcgnn.data.imported import quoted
 from hpcgnn.data.tables.table import Table
 from hpcgnn.errors import HpcgnnError
@@ -31,6 +33,7 @@ class TableOptions:
     number: Sequence[str] = ()
     unlabelled: Sequence[str] = ()
     decimal: str | None = None
+    date_format: str | None = None
     encoding: str | None = None
     no_header: bool = False
     adjacency_list: bool = False
@@ -43,6 +46,13 @@ class TableOptions:
             raise HpcgnnError("--split and --time each give a split. Choose one.")
         if self.decimal not in (None, ".", ","):
             raise HpcgnnError(f"--decimal is '.' or ',', not {self.decimal!r}.")
+        try:
+            if self.date_format is not None:
+                pl.Series([""]).str.to_datetime(self.date_format, strict=False)
+        except pl.exceptions.PolarsError as error:
+            raise HpcgnnError(
+                f"--date-format is like %d/%m/%Y, not {self.date_format!r}."
+            ) from error
         try:
             "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError as error:

@@ -64,6 +64,7 @@ def encode_graph(
     names = id_names + [column.name for column in encoder.features.columns]
     table = sources.open("nodes", partial(names_any, names if encoder.has_header else []), options)
     table = table.under_header() if encoder.has_header else table
+    table = replace(table.with_dates(encoder.date_format), ways_out="")
     columns = table.columns_of_import(names)
     if not len(table):
         raise HpcgnnError(f"{table.origin} holds no nodes.")
@@ -94,6 +95,7 @@ def _fit_transform(
         table, has_header = _nodes_of_edges(edge_table, apart, options), True
     else:
         table, has_header = _open_nodes(sources, options)
+        table = table.with_dates(options.date_format)
         edge_table = sources.open("edges", is_header, options)
     if not len(table):
         raise HpcgnnError(f"{table.origin} holds no nodes.")
@@ -115,6 +117,7 @@ def _fit_transform(
         id=None if roles.id is None else roles.id.name,
         has_header=has_header,
         decimal=options.decimal,
+        date_format=options.date_format,
         is_adjacency_list=options.adjacency_list,
         features=feature_encoder,
         edges=edge_columns,
@@ -134,17 +137,28 @@ def _open_nodes(sources: Sources, options: TableOptions) -> tuple[Table, bool]:
         names = LABEL_NAMES if options.label is None else [options.label]
     else:
         names = ID_NAMES if options.id is None else [options.id]
-    is_header = partial(names_any, () if options.no_header else names)
+    # A number may be a column's place, and would be found in a row of data.
+    is_header = partial(
+        names_any, [] if options.no_header else [n for n in names if not n.isdigit()]
+    )
     table = sources.open("nodes", is_header, options)
     if table.separator is None or is_header(table.first_row()):
         return table.under_header(), True
-    if options.no_header or starts_with_data(table):
-        return table, False
-    return table.under_header(), True
+    if not (options.no_header or starts_with_data(table)):
+        return table.under_header(), True
+    is_settled = options.no_header or options.label is not None or sources.labels is not None
+    ends_in_numbers = table.columns[-1].cast(pl.Float64, strict=False).count() > len(table) / 2
+    if not is_settled and ends_in_numbers and len(table.columns) > 2:
+        raise HpcgnnError(
+            f"{table.origin} seems to have no header. Pass --no-header if the ids come first and "
+            "the labels last, or number their columns from 1, as in --id 1 --label 3."
+        )
+    return table, False
 
 
 def _open_labels(sources: Sources, options: TableOptions) -> Labelled:
-    is_header = partial(names_any, LABEL_NAMES if options.label is None else [options.label])
+    names = LABEL_NAMES if options.label is None else [options.label]
+    is_header = partial(names_any, [name for name in names if not name.isdigit()])
     table = sources.open("labels", is_header, options)
     has_header = table.separator is None or is_header(table.first_row())
     return label_table(table, options, has_header=has_header)

@@ -40,8 +40,9 @@ def starts_with_data(table: Table) -> bool:
         return False
     shapes = first.str.replace_all(r"\d+", "0")
     is_id = "0" in shapes[0] and (shapes == shapes[0]).sum() > len(shapes) / 2
-    is_class = re.search(r"[^\d.]", last[0] or "") and (last == last[0]).sum() > 1
     # pandas names columns 0, 1, 2 and so on.
+    may_be_class = len(table.columns) == 2 or re.search(r"[^\d.]", last[0] or "")
+    is_class = may_be_class and last[0] is not None and (last == last[0]).sum() > 1
     is_numbering = table.first_row() == [str(place) for place in range(len(table.columns))]
     return bool(is_id or is_class) and not (is_numbering and len(table.columns) > 2)
 

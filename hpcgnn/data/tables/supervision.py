@@ -37,6 +37,7 @@ def label_table(table: Table, options: TableOptions, *, has_header: bool) -> Lab
     """Its ids are its first column by default and, of two columns, its labels are the second."""
     if has_header or not starts_with_data(table):
         table = table.under_header()
+    table = table.with_dates(options.date_format)
     if not len(table):
         raise HpcgnnError(f"{table.origin} holds no labels.")
     options = replace(options.found_in(table), label=options.label)

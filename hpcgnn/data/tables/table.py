@@ -30,6 +30,8 @@ class Table:
     """Of a text file, whose header is still its first row and whose columns are numbered from 1."""
     titles: tuple[tuple[int, list[str]], ...] = ()
     """The number and cells of each row that was passed over above the table."""
+    ways_out: str = ", or use --category, --text or --ignore"
+    """What else a user can do about a cell that is no number."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -44,6 +46,20 @@ class Table:
         named = zip(self.columns, self.first_row(), strict=True)
         columns = [column[1:].alias(literal_name(name)) for column, name in named]
         return replace(self, columns=columns, rows=self.rows[1:])
+
+    def with_dates(self, date_format: str | None) -> Table:
+        """With each column as dates if most of its cells are written in this format."""
+        columns = []
+        for column in self.columns:
+            if date_format is not None and column.dtype == pl.String:
+                dates = column.str.to_datetime(date_format, strict=False)
+                if 2 * dates.count() > column.count():
+                    is_missing = column.str.to_lowercase().is_in(MISSING_WORDS)
+                    problem = f"is not a date in the format {quoted(date_format)}"
+                    self.refuse(column, dates.is_null() & ~is_missing, problem)
+                    column = dates
+            columns.append(column)
+        return replace(self, columns=columns)
 
     def columns_of_import(self, names: Sequence[str]) -> list[pl.Series]:
         """The columns that an earlier table had. Those that are missing are named together."""
