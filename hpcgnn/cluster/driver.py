@@ -5,23 +5,26 @@ import shutil
 import threading
 import time
 from collections import Counter, defaultdict
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
+from ray.tune.experiment import trial as tune_trial
 from ray.tune.schedulers import FIFOScheduler
 
 from hpcgnn.cluster.events import Notice
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.nodes import live_machines
-from hpcgnn.cluster.schedule import Attempt, Schedule
+from hpcgnn.cluster.attempts import Attempt
+from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.cluster.signals import ask_trials_to_stop
 from hpcgnn.cluster.trial import TrialConfig, TrialEnd, run_trial, trial_resources
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
-from hpcgnn.store.layout import Store
 from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_BETWEEN_LOOKS = 1.0
@@ -39,11 +42,10 @@ _TUNE_ENVIRONMENT = {
 
 def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading.Event) -> None:
     """`folder` is Tune's, which every node must see."""
-    os.environ.update(_TUNE_ENVIRONMENT)
-    state = _TuneState(schedule, env.store, stop)
+    _spare_tune_work()
+    state = _TuneState(schedule, env, stop)
     tune.Tuner(
         tune.with_resources(run_trial, trial_resources),
-        param_space={"env": env},
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(state),
             scheduler=_Watch(state),
@@ -61,11 +63,21 @@ def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading
         raise HpcgnnError("The nodes were lost and did not return. Launch again to go on.")
 
 
+def _spare_tune_work() -> None:
+    """For the rest of this process, which runs one Tuner and ends."""
+    os.environ.update(_TUNE_ENVIRONMENT)
+    # With a variable of Tune's own, Ray could not use the workers that it has already started.
+    class_cache.DEFAULT_ENV_VARS.clear()
+    # Tune would fetch the one function that all trials run from Ray's head, several times a trial.
+    for name in ("get_trainable_cls", "validate_trainable"):
+        setattr(tune_trial, name, cache(getattr(tune_trial, name)))
+
+
 class _TuneState:
     """The state behind Tune's three hooks."""
 
-    def __init__(self, schedule: Schedule, store: Store, stop: threading.Event) -> None:
-        self.schedule, self.store = schedule, store
+    def __init__(self, schedule: Schedule, env: RunEnvironment, stop: threading.Event) -> None:
+        self.schedule, self.env = schedule, env
         self.attempts: dict[str, Attempt] = {}
         self.has_given_up = False
         self._stop = stop
@@ -84,6 +96,7 @@ class _TuneState:
         chooses_gpu = is_wary and attempt.resources.workers == 1
         return TrialConfig(
             request=attempt.request,
+            env=self.env,
             resources=attempt.resources,
             placement=attempt.placement,
             fast_path=not is_wary and all(machine.has_fast_path for machine in attempt.placement),
@@ -133,7 +146,7 @@ class _Searcher(tune.search.Searcher):
         if attempt is None:
             return self.FINISHED if self._state.schedule.is_over else None
         self._state.attempts[trial_id] = attempt
-        return {"trial": self._state.config_of(attempt)}
+        return self._state.config_of(attempt).for_tune()
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """`_Reporter` hears of this too, and with the error's cause."""
@@ -210,5 +223,5 @@ class _Reporter(tune.Callback):
         cause = f"the process or its node died on {where}, perhaps for lack of memory"
         # `trial.get_error()` looks for a copy that Tune has not made yet.
         error = Path(trial.error_file).read_text() if trial.error_file else ""
-        failure = Failure.record(self._state.store, attempt.request, "lost", cause, error)
+        failure = Failure.record(self._state.env.store, attempt.request, "lost", cause, error)
         self._state.schedule.end(attempt, failure)

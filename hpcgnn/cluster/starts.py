@@ -1,12 +1,15 @@
 """The ways to get a Ray. Each `start` runs in the child process, inside its sandbox."""
 
 import logging
+import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.sandbox import ONE_THREAD, RAY_FOLDER
@@ -78,7 +81,7 @@ class ExistingCluster:
         from ray.exceptions import AuthenticationError
 
         try:
-            _init(setup, address=self.address, environment=ONE_THREAD)
+            _init(setup, address=self.address, runtime_env={"env_vars": ONE_THREAD | _ONE_HEAP})
         except AuthenticationError as error:
             raise HpcgnnError(
                 f"The Ray cluster at {self.address} needs its token. Set RAY_AUTH_TOKEN_PATH to "
@@ -121,7 +124,8 @@ class WorkerNode:
             max_worker_port=0,
             dashboard_agent_listen_port=0,
         )
-        node = Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=False)
+        with _training_only(setup):
+            node = Node(parameters, head=False, shutdown_at_exit=False, spawn_reaper=False)
         return lambda: not node.dead_processes()
 
 
@@ -129,25 +133,48 @@ Start = LocalCluster | HeadNode | ExistingCluster | WorkerNode
 
 
 def _start_head(setup: Setup, machine: Machine) -> None:
-    _init(
-        setup,
-        address="local",
-        environment={"HOME": setup.home},
-        num_cpus=machine.cpus,
-        num_gpus=machine.gpus,
-        object_store_memory=_OBJECT_STORE_BYTES,
-        include_dashboard=False,
-        _memory=machine.memory,
-        _node_ip_address=machine.address,
-        _temp_dir=str(setup.folder / RAY_FOLDER),
-    )
+    with _training_only(setup):
+        _init(
+            setup,
+            address="local",
+            num_cpus=machine.cpus,
+            num_gpus=machine.gpus,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            _memory=machine.memory,
+            _node_ip_address=machine.address,
+            _temp_dir=str(setup.folder / RAY_FOLDER),
+        )
 
 
-def _init(setup: Setup, *, environment: dict[str, str], **options: Any) -> None:
+@contextmanager
+def _training_only(setup: Setup) -> Iterator[None]:
+    """Start a node without the daemons that no launch uses, for which Ray has no options.
+
+    They are the autoscaler, the sender of usage statistics, and the relay of workers' output. The
+    workers inherit their environment from the raylet. As a `runtime_env` it would make Ray discard
+    the workers that it starts ahead of time, and import itself twice in each new one.
+    """
+    from ray._private.node import Node
+
+    start_raylet = Node.start_raylet
+
+    def start_raylet_for_workers(*args: Any, **options: Any) -> None:
+        with patch.dict(os.environ, _ONE_HEAP, HOME=setup.home):
+            start_raylet(*args, **options)
+
+    unused = ["start_monitor", "start_api_server"]
+    if not setup.verbose:
+        unused.append("start_log_monitor")
+    skipped: dict[str, Any] = dict.fromkeys(unused, lambda *_, **__: None)
+    with patch.multiple(Node, start_raylet=start_raylet_for_workers, **skipped):
+        yield
+
+
+def _init(setup: Setup, **options: Any) -> None:
     import ray
 
     ray.init(
-        runtime_env={"env_vars": environment | _ONE_HEAP},
         log_to_driver=setup.verbose,
         logging_level=logging.INFO if setup.verbose else logging.WARNING,
         **options,

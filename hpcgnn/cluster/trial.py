@@ -1,6 +1,7 @@
 """What a Ray worker runs for each of Tune's trials, and what it asks Ray for."""
 
 import os
+import pickle
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from hpcgnn.store.run_environment import RunEnvironment
 @dataclass(frozen=True, kw_only=True)
 class TrialConfig:
     request: RunRequest
+    env: RunEnvironment
     resources: Resources
     placement: list[Machine]
     fast_path: bool
@@ -29,6 +31,17 @@ class TrialConfig:
 
     That is the only way to avoid a certain GPU, since Ray chooses which one a trial gets.
     """
+
+    def for_tune(self) -> dict[str, Any]:
+        """Tune copies and walks a trial's configuration many times, which is quick for bytes."""
+        resources, takes_all_gpus = self.resources, self.gpu_faults is not None
+        bundles = [
+            {"CPU": resources.threads, "GPU": machine.gpus if takes_all_gpus else resources.gpus}
+            | on_machine(machine.address)
+            for machine in self.placement
+        ]
+        bundles = bundles if resources.workers == 1 else [{}, *bundles]
+        return {"trial": pickle.dumps(self), "bundles": pickle.dumps(bundles)}
 
 
 @dataclass(frozen=True)
@@ -39,22 +52,20 @@ class TrialEnd:
 
 def trial_resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
     """One group for all workers, which Ray grants whole or not at all, so none can deadlock."""
-    trial: TrialConfig = config["trial"]
-    resources, takes_all_gpus = trial.resources, trial.gpu_faults is not None
-    bundles = [
-        {"CPU": resources.threads, "GPU": machine.gpus if takes_all_gpus else resources.gpus}
-        | on_machine(machine.address)
-        for machine in trial.placement
-    ]
-    return tune.PlacementGroupFactory(bundles if resources.workers == 1 else [{}, *bundles])
+    return tune.PlacementGroupFactory(pickle.loads(config["bundles"]))
 
 
 def run_trial(config: dict[str, Any]) -> dict[str, Any]:
-    trial: TrialConfig = config["trial"]
-    env: RunEnvironment = config["env"]
+    trial: TrialConfig = pickle.loads(config["trial"])
+    # Without `done`, Tune would ask the worker once more only to hear that there is nothing else.
+    return {"end": _run(trial), "done": True}
+
+
+def _run(trial: TrialConfig) -> TrialEnd:
+    env = trial.env
     if trial.resources.workers > 1:
         outcome = execute_distributed(trial.request, env, trial.placement, trial.fast_path, _report)
-        return {"end": TrialEnd(outcome)}
+        return TrialEnd(outcome)
     gpus, faults = [str(gpu) for gpu in ray.get_gpu_ids()], trial.gpu_faults or Counter()
     gpu = min(gpus, key=lambda gpu: faults[gpu], default=None)
     env = replace(env, device="cpu" if gpu is None else f"cuda:{gpus.index(gpu)}")
@@ -63,7 +74,7 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
         # Tune would reuse this poisoned process, and an orderly exit could hang in CUDA.
         tune.report({"end": TrialEnd(outcome, gpu)})
         os._exit(1)
-    return {"end": TrialEnd(outcome)}
+    return TrialEnd(outcome)
 
 
 def _report(epoch: int) -> None:

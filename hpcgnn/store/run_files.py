@@ -43,14 +43,16 @@ def run_files(store: Store, among: Set[str] | None = None) -> list[Path]:
         # Unless a pack or a folder has come or gone, no row has slipped between the listings.
         if not any(name.startswith((PACK, PACKING)) for name in earlier ^ names):
             break
-    packs, singles = [], []
+    packs, singles = list[Path](), list[Path]()
+    wanted = None if among is None else {f"{run_id}{SUFFIX}" for run_id in among}
     for folder, listed in (inside | {top: earlier | names}).items():
-        for name in sorted(name for name in listed if name.endswith(SUFFIX)):
-            if name.startswith(PACK):
-                if among is None or _may_hold(f"{folder}/{name}", among):
-                    packs.append(folder / name)
-            elif among is None or name.removesuffix(SUFFIX) in among:
-                singles.append(folder / name)
+        files = {name for name in listed if name.endswith(SUFFIX)}
+        of_packs = {name for name in files if name.startswith(PACK)}
+        files = files - of_packs if wanted is None else files & wanted
+        singles += (folder / name for name in sorted(files))
+        for name in sorted(of_packs):
+            if among is None or _may_hold(f"{folder}/{name}", among):
+                packs.append(folder / name)
     return packs + singles
 
 

@@ -85,6 +85,12 @@ SCHEMA = pa.schema(
     }
 )
 
+_ROW = pa.struct(SCHEMA)
+_LONG_COLUMNS = {
+    **{f"{field.name}.list.element": "zstd" for field in SCHEMA if pa.types.is_list(field.type)},
+    **{name: "zstd" for name in SCHEMA.names if name.endswith("_json")},
+}
+
 
 def write_run(store: Store, spec: RunSpec, result: Result) -> None:
     """The first write of a run wins."""
@@ -186,15 +192,16 @@ def _write(store: Store, row: dict[str, Any]) -> None:
 
 
 def table_of(rows: Sequence[Mapping[str, Any]]) -> pa.Table:
-    return pa.table({name: [row.get(name) for row in rows] for name in SCHEMA.names}, schema=SCHEMA)
+    return pa.Table.from_struct_array(pa.array(rows, _ROW))
 
 
 def write_table(table: pa.Table, file: BinaryIO) -> None:
-    # In a file of one row, statistics and dictionaries would be most of the bytes.
+    # In a file of one row, statistics and dictionaries would be most of the bytes, and compressing
+    # single values only takes time.
     pq.write_table(
         table,
         file,
-        compression="zstd",
+        compression="zstd" if table.num_rows > 1 else _LONG_COLUMNS,
         write_statistics=False,
         use_dictionary=False,
         store_schema=False,

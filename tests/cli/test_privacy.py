@@ -40,12 +40,15 @@ def test_ray_stays_on_loopback_behind_its_own_token(tmp_path):
     daemons = [p.environ() for p in family if is_alive(p) and p.name() in ("gcs_server", "raylet")]
     token = Path(daemons[0]["RAY_AUTH_TOKEN_PATH"])
     assert (token.stat().st_mode & 0o777, token.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert daemons[0]["HOME"] == str(token.parent)
+    assert (token.parent / "ray_bootstrap_config.yaml").exists()
     finish(process)
 
     assert [{name: daemon[name] for name in GUARDS} for daemon in daemons] == [GUARDS, GUARDS]
     trace = Path("trace").read_text()
-    bootstrap = set(re.findall(r'"([^"]*)/ray_bootstrap_config.yaml", O_RDONLY', trace))
-    assert bootstrap == {str(token.parent)}
+    # Only the daemon that asks the cloud's metadata services reads this file, and it is not run.
+    assert '/dashboard/agent.py"' in trace
+    assert not re.search(r'/ray_bootstrap_config.yaml", O_RDONLY|/dashboard/dashboard\.py"', trace)
     assert addresses_in(trace) - {"::1"} == {"127.0.0.1"}
     assert not any(map(is_alive, family))
     assert not token.parent.exists()

@@ -7,7 +7,8 @@ from hpcgnn.cluster.events import Progress, ignore
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.sandbox import sealed_environment
-from hpcgnn.cluster.schedule import ATTEMPTS, Schedule
+from hpcgnn.cluster.attempts import ATTEMPTS
+from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.request import RunRequest
