@@ -15,10 +15,10 @@ from ray.tune.experiment import Trial
 from ray.tune.experiment import trial as tune_trial
 from ray.tune.schedulers import FIFOScheduler
 
+from hpcgnn.cluster.attempts import Attempt
 from hpcgnn.cluster.events import Notice
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.nodes import live_machines
-from hpcgnn.cluster.attempts import Attempt
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.cluster.signals import ask_trials_to_stop
 from hpcgnn.cluster.trial import TrialConfig, TrialEnd, run_trial, trial_resources

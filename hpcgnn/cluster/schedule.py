@@ -2,60 +2,25 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from hpcgnn.cluster.events import Ended, Notice, OnEvent, Progress, Running, Unwritable
+from hpcgnn.cluster.attempts import Attempt, History
+from hpcgnn.cluster.events import Ended, Notice, OnEvent, Unwritable
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer, Resources, find_placement
 from hpcgnn.cluster.sharing import SharedWork
+from hpcgnn.cluster.workload import Workload
 from hpcgnn.errors import CannotWrite, HpcgnnError
-from hpcgnn.plan.cost import likely_epochs, likely_work
+from hpcgnn.plan.cost import likely_work
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.failures import Failure, Outcome
-from hpcgnn.train.result import Suspended
 
 if TYPE_CHECKING:
     from hpcgnn.search.study import Study
 
-ATTEMPTS = 3
-
 _SECONDS_BETWEEN_LOOKS = 1.0
-
-
-class History(NamedTuple):
-    """What befell a run's earlier attempts."""
-
-    attempts_spent: int = 0
-    lost_on: frozenset[Machine] = frozenset()
-    had_gpu_fault: bool = False
-
-    @property
-    def leaves_one_try(self) -> bool:
-        return self.attempts_spent == ATTEMPTS - 1
-
-
-@dataclass(eq=False)
-class Attempt:
-    """One try at a run, from the queue to its outcome."""
-
-    asked: RunRequest
-    work: float
-    resources: Resources
-    study: Study | None
-    history: History
-    epoch: int = 0
-    placement: list[Machine] = field(default_factory=list)
-    """The machine of each worker."""
-
-    @cached_property
-    def request(self) -> RunRequest:
-        """With the workers and threads that it is given."""
-        spec, (workers, threads, *_) = self.asked.spec, self.resources
-        settings = replace(spec.settings, workers=workers, threads=threads)
-        return replace(self.asked, spec=replace(spec, settings=settings))
 
 
 class Schedule:
@@ -91,9 +56,8 @@ class Schedule:
         self._last_look = self._last_wait = self._claims.clock()
         # A study's trials are not known yet, so each counts as a typical one.
         typical = {study: likely_work(study.spec.typical_run) for study in studies}
-        self._studies = dict(sorted(typical.items(), key=lambda item: -item[1]))
-        self._runs_left, self._work_left = len(requests), sum(a.work for a in attempts)
-        self._total, self._total_work = self._left()
+        self._studies = sorted(studies, key=lambda study: -typical[study])
+        self._workload = Workload(attempts, typical)
 
     @property
     def is_over(self) -> bool:
@@ -153,18 +117,12 @@ class Schedule:
         self._waiting.appendleft(deque([again]))
 
     def end(self, attempt: Attempt, outcome: Outcome, *, is_gpu_fault: bool = False) -> None:
-        kind, history = outcome.kind if isinstance(outcome, Failure) else None, attempt.history
-        if isinstance(outcome, Failure) and kind == "unwritable":
+        if isinstance(outcome, Failure) and outcome.kind == "unwritable":
             self.put_back(attempt)
             self._stop_for(outcome.cause)
             return
-        if kind == "memory" and not history.leaves_one_try:
-            self.put_back(attempt, history._replace(attempts_spent=ATTEMPTS - 1))
-        elif kind == "lost" and not history.leaves_one_try:
-            spent, lost_on = history.attempts_spent + 1, history.lost_on.union(attempt.placement)
-            self.put_back(attempt, History(spent, lost_on, history.had_gpu_fault or is_gpu_fault))
-        elif isinstance(outcome, Suspended):
-            self.put_back(attempt)
+        if (history := attempt.history_after(outcome, is_gpu_fault=is_gpu_fault)) is not None:
+            self.put_back(attempt, history)
         elif study := attempt.study:
             self._running.remove(attempt)
             self._busy.discard(attempt.asked.spec.run_id)
@@ -201,8 +159,7 @@ class Schedule:
     def _strike_off(self, attempt: Attempt) -> None:
         self._claims.release(attempt.asked.spec.run_id)
         self._busy.discard(attempt.asked.spec.run_id)
-        self._runs_left -= 1
-        self._work_left -= attempt.work
+        self._workload.strike_off(attempt)
 
     def _look_elsewhere(self) -> None:
         """Now and then, the runs that others had claimed go to the front to be tried again."""
@@ -253,19 +210,5 @@ class Schedule:
         self.is_stopping = True
         self.on_event(Unwritable(cause))
 
-    def _left(self) -> tuple[int, float]:
-        runs, work = self._runs_left, self._work_left
-        for study, typical in self._studies.items():
-            runs, work = runs + study.trials_left, work + study.trials_left * typical
-        return runs, work
-
     def _report(self) -> None:
-        runs_left, work_left = self._left()
-        running = []
-        for attempt in self._running:
-            settings = attempt.request.spec.settings
-            running.append(Running(str(attempt.request), attempt.epoch, settings.epochs))
-            work = self._studies[attempt.study] if attempt.study else attempt.work
-            work_left -= work * attempt.epoch / likely_epochs(settings, attempt.epoch)
-        fraction = min(1 - work_left / self._total_work, 1) if self._total_work else 0
-        self.on_event(Progress(self._total - runs_left, self._total, fraction, running))
+        self.on_event(self._workload.progress(self._running))

@@ -3,11 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcgnn import api
+from hpcgnn.cluster.attempts import ATTEMPTS
 from hpcgnn.cluster.events import Progress, ignore
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer
 from hpcgnn.cluster.sandbox import sealed_environment
-from hpcgnn.cluster.attempts import ATTEMPTS
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.data.catalogue import CATALOGUE
 from hpcgnn.errors import HpcgnnError
