@@ -43,14 +43,18 @@ def add_columns(store: Store, paths: list[Path]) -> None:
 
 
 def repeated_runs(store: Store) -> dict[Path, set[str]]:
-    """For each file, its runs that an earlier file has too, as after copying stores together."""
-    seen, repeated = set[str](), {}
-    for path in run_files(store):
+    """For each file, its runs that an earlier pack holds too, as after copying stores together.
+
+    Packs go by name, so two launches that both drop these keep the same copy.
+    """
+    packed, repeated = set[str](), {}
+    for path in (path for path in run_files(store) if path.parent == store.root / "runs"):
         with suppress(*UNREADABLE):
             run_ids = set(ids_in(path)) if is_pack(path) else {path.stem}
-            if again := run_ids & seen:
+            if again := run_ids & packed:
                 repeated[path] = again
-            seen |= run_ids
+            if is_pack(path):
+                packed |= run_ids
     return repeated
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
 
 from hpcgnn.claims import Claims
@@ -23,20 +24,23 @@ Chore = Callable[[], None]
 
 
 def tidy(store: Store) -> None:
-    """Pack what there is to pack, unless another launch is at it."""
+    """Pack what there is to pack and keep each run once, unless another launch is at it."""
     with closing(Claims(store.root)) as claims:
-        _round(store, claims, threading.Event())
+        _round(store, claims, lambda own: chain(_packing(own), _dropping_repeats(own)))
 
 
 @contextmanager
 def tidying(store: Store) -> Iterator[None]:
-    """Tidy now and then, in the background."""
+    """Pack now and then, in the background."""
     is_over = threading.Event()
+
+    def packing_until_over(own: Store) -> Iterator[Chore]:
+        return takewhile(lambda _: not is_over.is_set(), _packing(own))
 
     def keep_tidying() -> None:
         with closing(Claims(store.root)) as claims:
             while not is_over.wait(_SECONDS_BETWEEN_ROUNDS):
-                _round(store, claims, is_over)
+                _round(store, claims, packing_until_over)
 
     thread = threading.Thread(target=keep_tidying, daemon=True)
     thread.start()
@@ -48,8 +52,8 @@ def tidying(store: Store) -> Iterator[None]:
 
 
 def upgrade_runs(store: Store, say: Callable[[str], None]) -> None:
-    """Give older rows today's columns before a new row joins them, and keep each run once."""
-    if not (older_files(store) or repeated_runs(store)):
+    """Give older rows today's columns before a new row joins them."""
+    if not older_files(store):
         return
     with closing(Claims(store.root)) as claims:
         if not claims.take(_CLAIM):
@@ -60,25 +64,25 @@ def upgrade_runs(store: Store, say: Callable[[str], None]) -> None:
             take_over(store, name)
         if older := older_files(store):
             add_columns(store, older)
-        for path, run_ids in repeated_runs(store).items():
-            drop_runs(store, path, run_ids)
 
 
-def _round(store: Store, claims: Claims, is_over: threading.Event) -> None:
+def _round(store: Store, claims: Claims, chores: Callable[[Store], Iterator[Chore]]) -> None:
     """It only saves files, so a store that refuses is left as it is until the next round."""
     store = Store(store.root)  # damage is for the launch to find and to report
     with suppress(OSError, HpcgnnError):
-        if next(_chores(store), None) and claims.take(_CLAIM):
+        if next(chores(store), None) and claims.take(_CLAIM):
             try:
-                for chore in _chores(store):
-                    if is_over.is_set():
-                        break
+                for chore in chores(store):
                     chore()
             finally:
                 claims.release(_CLAIM)
 
 
-def _chores(store: Store) -> Iterator[Chore]:
+def _dropping_repeats(store: Store) -> Iterator[Chore]:
+    yield from (partial(drop_runs, store, *repeat) for repeat in repeated_runs(store).items())
+
+
+def _packing(store: Store) -> Iterator[Chore]:
     yield from (partial(take_over, store, name) for name in interrupted_packs(store))
     yield from (partial(pack, store, paths) for paths in runs_to_pack(store))
     for folder in (store.root / "failures", store.root / "plans"):

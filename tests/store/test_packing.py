@@ -2,7 +2,11 @@
 
 import errno
 import os
+import random
 import shutil
+import subprocess
+import sys
+import time
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -162,7 +166,46 @@ def test_packs_gain_new_columns_and_stores_that_are_copied_together_keep_each_ru
     shutil.copytree(other.root / "runs", store.root / "runs", dirs_exist_ok=True)
     assert len(stored_runs()) == 8
     assert_frame_equal(read_runs(store), expected)
+    tidy(store)
     upgrade_runs(store, print)
     assert stored_runs().columns == SCHEMA.names
     assert_frame_equal(stored_runs().sort("run_id"), expected)
     assert_frame_equal(stored_runs().select(rows.columns), rows)
+
+
+WRITER = """
+import sys, uuid
+from contextlib import suppress
+from hpcgnn.claims import Claims
+from hpcgnn.store import batches, schema, upkeep
+from hpcgnn.store.layout import Store
+batches.FILES_OF_A_BATCH, Claims.take = 5, lambda *_: True
+store = Store.at("results")
+while True:
+    schema._write(store, {"run_id": (run_id := uuid.uuid4().hex), "predictions": []})
+    print(run_id, flush=True)
+    upkeep.tidy(store)
+"""
+
+
+@pytest.mark.slow
+def test_launches_that_all_pack_at_once_and_are_killed_lose_and_repeat_nothing():
+    """Their claims are switched off, as if each took the others for dead."""
+    store, written, draws = Store.at("results"), set(), random.Random(0)
+    command = [sys.executable, "-c", WRITER]
+    for _ in range(3):
+        writers = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+        try:
+            for _ in range(15):
+                written.update(writer.stdout.readline().strip() for writer in writers)
+                assert written <= finished_runs(store)
+            time.sleep(draws.uniform(0, 0.2))
+        finally:
+            for writer in writers:
+                writer.kill()
+                written.update(writer.stdout.read().split())
+                writer.communicate()
+        stored = stored_runs()["run_id"]
+        assert written <= set(stored) and stored.is_unique().all() and not store.damaged
+    tidy(store)
+    assert len(run_files()) < len(written) / 2
