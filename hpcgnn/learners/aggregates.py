@@ -8,12 +8,14 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from hpcgnn.data.graph import FeatureMatrix, Graph, as_dense
-from hpcgnn.nn.operators import neighbour_mean
 from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import TreeCost
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Task
 from hpcgnn.train.settings import Settings
+
+_ROUNDING = 1e-12
+"""A variance below this share of the squared mean is what rounding left of 0."""
 
 
 class Aggregates(NamedTuple):
@@ -55,23 +57,37 @@ class Aggregates(NamedTuple):
             graph = self.relations.aligned(graph)
             adjacency = self.relations.links(graph)
             degrees = adjacency.sum(axis=1)
-            averaging = sp.diags_array(1 / degrees.clip(min=1)) @ adjacency
             values = np.column_stack([as_dense(features[:, self.spread]), projected, degrees])
-            means = averaging @ values
-            deviations = np.sqrt((averaging @ values**2 - means**2).clip(min=0))
-            parts += [degrees, adjacency.sum(axis=0), deviations, means]
+            means = _means(adjacency, values)
+            variances = _means(adjacency, np.square(values, dtype=np.float64)) - means**2
+            deviations = np.sqrt(np.where(variances > _ROUNDING * means**2, variances, 0))
+            parts += [degrees, adjacency.sum(axis=0), deviations, means.astype(np.float32)]
             for _ in range(1, self.hops):
-                parts.append(averaging @ parts[-1])
+                parts.append(_means(adjacency, parts[-1]).astype(np.float32))
             if not self.relations.is_plain:
                 parts += [self._of_relation(m, values) for m in self.relations.matrices(graph)]
-        return np.column_stack(parts).astype(np.float32, copy=False)
+        return _in_float32(parts)
 
     def _of_relation(self, matrix: sp.csr_array, values: np.ndarray) -> np.ndarray:
         """The number of edges, their total and largest weight, and neighbours' weighted means."""
         parts = [np.diff(matrix.indptr)]
         if self.relations.is_weighted:
-            parts += [matrix.sum(axis=1), matrix.max(axis=1).toarray()]
-        return np.column_stack([*parts, neighbour_mean(matrix) @ values]).astype(np.float32)
+            parts += [_totals(matrix), matrix.max(axis=1).toarray()]
+        return _in_float32([*parts, _means(matrix, values)])
+
+
+def _means(matrix: sp.csr_array, values: np.ndarray) -> np.ndarray:
+    """Summed in float64. In float32, the order of the nodes would decide between equal means."""
+    totals = _totals(matrix)
+    return matrix @ values.astype(np.float64) / np.where(totals > 0, totals, 1)[:, None]
+
+
+def _totals(matrix: sp.csr_array) -> np.ndarray:
+    return matrix @ np.ones(matrix.shape[1])
+
+
+def _in_float32(columns: list[np.ndarray]) -> np.ndarray:
+    return np.hstack([part.reshape(len(part), -1) for part in columns], dtype=np.float32)
 
 
 def _separation(rows: FeatureMatrix, task: Task) -> np.ndarray:
