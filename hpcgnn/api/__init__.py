@@ -2,6 +2,7 @@
 
 from hpcgnn.api.checks import Finding, doctor
 from hpcgnn.api.datasets import fetch_datasets, import_dataset, list_datasets
+from hpcgnn.api.exported import apply, export_model
 from hpcgnn.api.planning import Launch, plan
 from hpcgnn.api.predictions import Predictor, predict
 from hpcgnn.api.pyg import to_pyg
@@ -10,16 +11,20 @@ from hpcgnn.api.slurm import submission, submit
 from hpcgnn.api.training import launch, train
 from hpcgnn.cluster.slurm import Allocation
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.predict.exported import ExportedModel
 
 __all__ = [
     "Allocation",
+    "ExportedModel",
     "Finding",
     "HpcgnnError",
     "Launch",
     "Predictor",
     "Report",
     "Status",
+    "apply",
     "doctor",
+    "export_model",
     "export_studies",
     "fetch_datasets",
     "import_dataset",

@@ -1,7 +1,6 @@
 """Predicting every node's class with the best that a store holds for a dataset."""
 
 import json
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
 from hpcgnn.predict.models import ModelSource
 from hpcgnn.predict.summary import describe_evaluation, summarise
+from hpcgnn.predict.table import named_columns, prediction_table
 from hpcgnn.registry import settings_in_use
 from hpcgnn.store.layout import Store
 from hpcgnn.store.models import StoredModel
@@ -58,7 +58,7 @@ class Predictor:
             fetch_datasets([dataset], on_event=on_event)
         self._graph, self._run = self._data.load(self._dataset), self.choice.members[0].run
         self._task = make_task(self._graph, self._run.settings, self._run.seed)
-        self._refit = refit
+        self.class_names, self._refit = self._graph.class_names, refit
         self._thresholds = None if threshold is None else fixed_thresholds(self._task, threshold)
         self._source = ModelSource(RunEnvironment(store, self._data), on_event)
 
@@ -74,7 +74,7 @@ class Predictor:
             self.choice,
             self.evaluation,
             self._validated.calibration,
-            self._graph.class_names,
+            self.class_names,
             trained_again=sum(model.run.rerun is not None for model in self._members),
             is_refitted=self._refit,
         )
@@ -98,24 +98,24 @@ class Predictor:
             split=pl.Series(["unused", "unlabelled", *split._fields]).gather(codes)
         )
         if probabilities:
-            frame = frame.hstack(_columns("p", self._graph.class_names, fitted.probabilities))
+            frame = frame.hstack(named_columns("p", self.class_names, fitted.probabilities))
         if embeddings:
             single = self._single(self.choice.network or self.choice.members[0])
             vectors = single.loaded.embeddings(self._graph)
-            frame = frame.hstack(_columns("embedding", range(vectors.shape[1]), vectors))
+            frame = frame.hstack(named_columns("embedding", range(vectors.shape[1]), vectors))
         return frame
 
     def disputed_labels(self) -> pl.DataFrame:
         """The given labels that out-of-fold predictions dispute, the surest case first."""
         labels, members = self._graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
-        probabilities = np.zeros((len(labels), len(self._classes)))
+        probabilities = np.zeros((len(labels), len(self.class_names)))
         for fold in range(FOLDS):
             held_out = fold_split(self._graph, self._run.seed, fold).test
             models = self._source.obtain(members, fold)
             probabilities[held_out] = Ensemble(models).probabilities[held_out]
         nodes = disputed_nodes(labels, probabilities)
         return self._verdicts(probabilities, probabilities.argmax(axis=1))[nodes].with_columns(
-            label=self._classes.gather(labels[nodes]),
+            label=pl.Series(self.class_names).gather(labels[nodes]),
             label_probability=pl.Series(probabilities[nodes, labels[nodes]], dtype=pl.Float32),
         )
 
@@ -137,12 +137,7 @@ class Predictor:
 
         Only with `force` does it replace a file that hpcgnn did not write, or that was edited.
         """
-        if changed := write_table(table, path := user_path(to), force=force):
-            text = (
-                f"In {path.name}, {changed:,} values that a spreadsheet would run as formulas have "
-                "an apostrophe in front. A Parquet file has them as they are."
-            )
-            self._on_event(Notice(text))
+        write_table(table, user_path(to), force=force, on_event=self._on_event)
 
     def save_weights(self, to: Path | str, *, force: bool = False) -> None:
         """As a safetensors file, whose metadata names the model, its settings and the classes."""
@@ -150,13 +145,9 @@ class Predictor:
         metadata = {
             "model": run.model,
             "settings": json.dumps(science(settings_in_use(run.model, run.settings))),
-            "classes": json.dumps(self._graph.class_names),
+            "classes": json.dumps(self.class_names),
         }
         write_weights(self.weights(), metadata, user_path(to), force=force)
-
-    @cached_property
-    def _classes(self) -> pl.Series:
-        return pl.Series(self._graph.class_names)
 
     @cached_property
     def _members(self) -> list[StoredModel]:
@@ -192,19 +183,8 @@ class Predictor:
         return model
 
     def _verdicts(self, probabilities: np.ndarray, predictions: np.ndarray) -> pl.DataFrame:
-        of_predicted = probabilities[np.arange(len(predictions)), predictions]
-        return pl.DataFrame(
-            {
-                "id": self._data.node_ids(self._dataset),
-                "prediction": self._classes.gather(predictions),
-                "probability": of_predicted.astype(np.float32),
-            }
-        )
-
-
-def _columns(prefix: str, names: Iterable[object], values: np.ndarray) -> pl.DataFrame:
-    schema = [f"{prefix}_{name}" for name in names]
-    return pl.DataFrame(values.astype(np.float32), schema=schema, orient="row")
+        ids = self._data.node_ids(self._dataset)
+        return prediction_table(ids, self.class_names, probabilities, predictions)
 
 
 def predict(

@@ -33,6 +33,8 @@ app = typer.Typer(
 app.command()(training.launch)
 app.command()(training.train)
 app.command()(predicting.predict)
+app.command()(predicting.export_model)
+app.command()(predicting.apply)
 app.command()(results.status)
 app.command()(results.report)
 app.command()(results.export_studies)

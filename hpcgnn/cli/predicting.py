@@ -1,4 +1,4 @@
-"""`hpcgnn predict`."""
+"""`hpcgnn predict`, `export-model` and `apply`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,24 +9,28 @@ from hpcgnn.cli.options import DEFAULT_STORE, Force, Out
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
 
+Dataset = Annotated[str, typer.Option(metavar="NAME", help="See `hpcgnn data list`.")]
+TableFile = Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", help="Choose among this seed's results alone.")
+]
+Refit = Annotated[bool, typer.Option("--refit", help="Train the choice again on all labels.")]
+Probabilities = Annotated[
+    bool, typer.Option("--probabilities", help="Add a column p_CLASS for each class.")
+]
+Threshold = Annotated[
+    float | None, typer.Option(metavar="P", help="Predict the rare class from this probability on.")
+]
+
 
 def predict(
-    dataset: Annotated[str, typer.Option(metavar="NAME", help="See `hpcgnn data list`.")],
-    to: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
+    dataset: Dataset,
+    to: TableFile,
     out: Out = DEFAULT_STORE,
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Choose among this seed's results alone.")
-    ] = None,
-    refit: Annotated[
-        bool, typer.Option("--refit", help="Train the choice again on all labels.")
-    ] = False,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add a column p_CLASS for each class.")
-    ] = False,
-    threshold: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="Predict the rare class from this probability on."),
-    ] = None,
+    seed: Seed = None,
+    refit: Refit = False,
+    probabilities: Probabilities = False,
+    threshold: Threshold = None,
     embeddings: Annotated[
         bool, typer.Option("--embeddings", help="Add the best single network's embeddings.")
     ] = False,
@@ -69,3 +73,71 @@ def predict(
             predictor.save(labels := predictor.disputed_labels(), disputed, force=force)
             written.append(f"{len(labels):,} disputed labels are in {disputed}")
     print(*written, sep="\n")
+
+
+def export_model(
+    dataset: Dataset,
+    to: Annotated[Path, typer.Option(metavar="FILE", help="A file such as model.hpcgnn.")],
+    out: Out = DEFAULT_STORE,
+    seed: Seed = None,
+    refit: Refit = False,
+    threshold: Threshold = None,
+    force: Force = False,
+) -> None:
+    """Write the model that `predict` uses to one file, with which `apply` scores new tables."""
+    from hpcgnn import api
+    from hpcgnn.cli.progress import showing_progress
+
+    with showing_progress(announce_runs=False) as display:
+        api.export_model(
+            dataset,
+            to=to,
+            out=out,
+            seed=seed,
+            refit=refit,
+            threshold=threshold,
+            force=force,
+            on_event=display,
+        )
+    print(f"The model is in {to}")
+
+
+def apply(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="What `export-model` wrote.")],
+    nodes: Annotated[
+        Path, typer.Argument(metavar="NODES", help="The nodes, with the columns of the import.")
+    ],
+    to: TableFile,
+    edges: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The edges among all those nodes.")
+    ] = None,
+    probabilities: Probabilities = False,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the files, if it is not UTF-8.")
+    ] = None,
+    decimal: Annotated[
+        str | None, typer.Option(metavar="MARK", help="'.' or ',', where it cannot be told.")
+    ] = None,
+    trust_plug_ins: Annotated[
+        bool, typer.Option("--trust-plug-ins", help="Import and run the plug-ins that FILE names.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Write each node's class, from an exported model. It trains nothing and needs no results."""
+    from hpcgnn import api
+    from hpcgnn.cli.progress import showing_progress
+
+    with showing_progress(announce_runs=False) as display:
+        predictions = api.apply(
+            file,
+            nodes,
+            edges=edges,
+            to=to,
+            probabilities=probabilities,
+            encoding=encoding,
+            decimal=decimal,
+            trust_plug_ins=trust_plug_ins,
+            force=force,
+            on_event=display,
+        )
+    print(f"{len(predictions):,} predictions are in {to}")

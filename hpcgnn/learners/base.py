@@ -1,8 +1,10 @@
 """What every learner and every fitted model offers."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Protocol, Self
@@ -97,7 +99,7 @@ class Fitted(ABC):
             if "$array" in value:
                 return arrays[value["$array"]]
             if "$class" in value:
-                return resolve_name(f"{__package__}.{value['$class']}").from_state(value["state"])
+                return _fitted_class(value["$class"]).from_state(value["state"])
             return value
 
         index = arrays[_INDEX].tobytes()
@@ -131,6 +133,16 @@ class Trained(Fitted):
     def embeddings(self, graph: Graph) -> np.ndarray:
         """A row for each node. A model without hidden layers gives its log probabilities."""
         return log_probabilities(self.predict_proba(graph)).astype(np.float32)
+
+
+def _fitted_class(name: str) -> type[Fitted]:
+    """A file chooses among this package's fitted models, and can reach nothing else."""
+    with suppress(ImportError, AttributeError):
+        if re.fullmatch(r"\w+:\w+", name):
+            found = resolve_name(f"{__package__}.{name}")
+            if isinstance(found, type) and issubclass(found, Fitted):
+                return found
+    raise HpcgnnError(f"The saved model is a {name!r}, which this hpcgnn does not know.")
 
 
 def check_features(graph: Graph, features: int) -> None:

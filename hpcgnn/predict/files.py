@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import safetensors.numpy
 
+from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.output_files import OutputFolder
 from hpcgnn.report.formats import inert_in_spreadsheets
@@ -28,16 +29,31 @@ def check_target(path: Path, suffixes: tuple[str, ...], *, force: bool = False) 
         OutputFolder(path.parent, _is_from_0_2).check(path.name)
 
 
-def write_table(frame: pl.DataFrame, path: Path, *, force: bool = False) -> int:
-    """Returns how many cells got an apostrophe, so that no spreadsheet runs them as formulas."""
+def check_model_target(path: Path, *, force: bool = False) -> None:
+    """A model's file may have any name that does not make it pass for something else."""
+    if path.suffix.lower() in (*TABLE_SUFFIXES, *WEIGHT_SUFFIXES) or path.is_dir():
+        raise HpcgnnError(f"{path} is no name for a model's file. Use one such as model.hpcgnn.")
+    if not force:
+        OutputFolder(path.parent).check(path.name)
+
+
+def write_table(
+    frame: pl.DataFrame, path: Path, *, force: bool = False, on_event: OnEvent = ignore
+) -> None:
     check_target(path, TABLE_SUFFIXES, force=True)
     with OutputFolder(path.parent, _is_from_0_2).writing(path.name, force=force) as file:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(file)
-            return 0
+            return
         inert = inert_in_spreadsheets(frame)
         inert.write_csv(file, separator=_separator(path))
-    return sum(int((inert[text.name] != text).sum()) for text in frame.select(pl.col(pl.String)))
+    texts = frame.select(pl.col(pl.String))
+    if changed := sum(int((inert[text.name] != text).sum()) for text in texts):
+        note = (
+            f"In {path.name}, {changed:,} values that a spreadsheet would run as formulas have "
+            "an apostrophe in front. A Parquet file has them as they are."
+        )
+        on_event(Notice(note))
 
 
 def write_weights(
