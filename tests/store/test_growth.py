@@ -58,13 +58,13 @@ def test_old_runs_and_ensembles_get_their_objective_and_its_scores():
 @pytest.mark.parametrize("source", [FORMAT_1 / "results", REFERENCE], ids=["format 1", "reference"])
 def test_a_store_opens_whole_beside_a_row_with_an_unknown_column(source, position):
     shutil.copytree(source, "results", ignore=shutil.ignore_patterns("report", "artifacts"))
-    files = sorted(run_files())
-    path = files[position]
+    runs = sum(len(pl.read_parquet(path, columns=["run_id"])) for path in run_files())
+    path = sorted(run_files())[position]
     pl.read_parquet(path.read_bytes()).with_columns(later=1).write_parquet(path)
     status = api.status()
     assert status.damaged == []
     assert all(status.contents.tally(plan.run_ids).missing == 0 for plan in status.plans)
-    assert len(read_runs(Store.at("results"), ["val_score"]).drop_nulls()) == len(files)
+    assert len(read_runs(Store.at("results"), ["val_score"]).drop_nulls()) == runs
 
 
 def test_a_table_that_is_no_run_counts_as_damaged(old_rows):

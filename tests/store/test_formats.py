@@ -1,4 +1,7 @@
-"""A store and a dataset cache in format 1 must open whole in every later version."""
+"""A store of each format, and a dataset cache in format 1, must open whole in every later version.
+
+Both stores hold the grid in `format-1`. That of format 2 was packed five files at a time.
+"""
 
 import shutil
 from pathlib import Path
@@ -14,9 +17,11 @@ from hpcgnn.store.schema import SCHEMA
 from tests.support import launch_here, run_files, stored_runs
 
 
-@pytest.fixture(autouse=True)
-def fixture_copy(tmp_path):
-    shutil.copytree(Path(__file__).parent / "format-1", tmp_path, dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=["format-1", "format-2"])
+def fixture_copy(tmp_path, request):
+    here, but_results = Path(__file__).parent, shutil.ignore_patterns("results")
+    shutil.copytree(here / "format-1", tmp_path, ignore=but_results, dirs_exist_ok=True)
+    shutil.copytree(here / request.param / "results", tmp_path / "results")
 
 
 def test_every_record_and_run_is_read():
@@ -28,8 +33,8 @@ def test_every_record_and_run_is_read():
     assert (len(study.trials), len(study.conclusion(3).members)) == (3, 2)
     runs = read_runs(store)
     assert (len(runs), runs.columns) == (12, SCHEMA.names)
-    artifacts = [path.name.split(".")[:2] for path in Path("results/artifacts").iterdir()]
-    assert artifacts and all(read_artifact(store, *artifact) for artifact in artifacts)
+    artifacts = [name.split(".") for name in store.names_in("artifacts", ".npz")]
+    assert len(artifacts) >= 10 and all(read_artifact(store, *artifact) for artifact in artifacts)
 
 
 def test_the_datasets_have_their_content_and_ids(data):
