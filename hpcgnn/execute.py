@@ -32,10 +32,10 @@ _load_once = cache(DataCache.load)
 
 def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outcome:
     """Train the run, from its saved state if it has one, and store its row or why there is none."""
-    store, plug_in = env.store, request.spec.plug_in
+    store = env.store
     outcome: Outcome
     try:
-        with _group(request, env) as group, plug_in.as_planned() if plug_in else nullcontext():
+        with _group(request, env) as group, request.spec.as_planned():
             stored = stored_outcome(store, request)
             is_stored = group.total(stored is not None) == group.size
             outcome = stored if stored and is_stored else _train(request, env, group, on_epoch)

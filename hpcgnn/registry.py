@@ -29,6 +29,9 @@ HEAD = frozenset({"head", "head_hidden", "head_dropout"})
 STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip", "degree_features"}
 ENCODER = STACK | HEAD
 EDGES = frozenset({"direction"})
+_WHOLE_MODEL = NETWORK | EDGES | {"use_as", "model_args"}
+_LIKELY_WIDTHS = [256, 256, 256]
+"""They stand for those of a user's whole model in the estimates of time and memory."""
 
 SPARSE_PENALTY = 7
 """A sparse product's multiply-add takes about as long as this many of a dense one."""
@@ -110,13 +113,22 @@ class Model:
         return resolve_name(learner)(self.name, settings)
 
     def head(self, settings: "Settings") -> str:
-        return settings.head if "head" in self.settings else "none"
+        return settings.head if "head" in self.settings_of(settings) else "none"
+
+    def settings_of(self, settings: "Settings") -> frozenset[str]:
+        """What a plug-in uses depends on what it is used as."""
+        if not self.is_plug_in or settings.use_as == "auto":
+            return self.settings
+        if settings.use_as == "layer":
+            return self.settings - {"model_args"}
+        return _WHOLE_MODEL if ":" in self.name else _WHOLE_MODEL | {"hidden", "dropout"}
 
     def widths(self, settings: "Settings", *, features: int, classes: int) -> list[int]:
         """The width of the input and of each graph layer."""
         if self.layer is None:
             return [features]
-        *inner, last = settings.hidden if "hidden" in self.settings else [classes]
+        unknown = _LIKELY_WIDTHS if self.is_plug_in else [classes]
+        *inner, last = settings.hidden if "hidden" in self.settings_of(settings) else unknown
         return [features, *inner, classes if self.head(settings) == "none" else last]
 
 
@@ -227,7 +239,7 @@ _RECORDS = [
 
 _PLUG_IN = Model(
     name="",
-    settings=ENCODER | {"layer_args", "model_args", "use_as"},
+    settings=ENCODER | _WHOLE_MODEL | {"layer_args"},
     cost=lambda _: LayerCost(has_messages=True),
     is_plug_in=True,
 )
@@ -249,8 +261,8 @@ def is_plug_in(name: str) -> bool:
 def lookup(name: str) -> Model:
     if name in MODELS:
         return MODELS[name]
-    # `GCN` is a whole model in PyG, and more likely a slip for `gcn`.
-    if not is_plug_in(name) or name.lower() in MODELS:
+    # PyG's `APPNP` is the propagation alone, and more likely a slip for `appnp`.
+    if not is_plug_in(name) or (name.lower() in MODELS and name not in ("GCN", "GAT")):
         raise unknown_name("model", name, MODELS)
     return replace(_PLUG_IN, name=name, layer=name)
 
@@ -259,6 +271,9 @@ def check_model(name: str, settings: "Settings | None" = None) -> None:
     model = lookup(name)
     if settings and (refusal := model.refusal(settings)):
         raise HpcgnnError(refusal)
+    is_pyg_model = settings and model.is_plug_in and settings.use_as == "model" and ":" not in name
+    if settings and is_pyg_model and len(set(settings.hidden[:-1])) > 1:
+        raise HpcgnnError(f"{name} has one hidden width, so it cannot be {list(settings.hidden)}.")
     if settings and settings.needs_network and not model.is_network:
         raise HpcgnnError(f"method={settings.method} needs a neural network, and {name} is none.")
 
@@ -274,7 +289,7 @@ def sees_edges(name: str, settings: Mapping[str, Any]) -> bool:
 
 def settings_in_use(name: str, settings: "Settings") -> dict[str, Any]:
     """The settings that have an effect on this run."""
-    unused = _OF_SOME_MODELS - lookup(name).settings
+    unused = _OF_SOME_MODELS - lookup(name).settings_of(settings)
     if settings.head != "mlp":
         unused |= {"head_hidden", "head_dropout"}
     unused |= settings.unused_by_task

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.arguments import setting_of
+from hpcgnn.plan.checks import check_run, check_study
 from hpcgnn.plan.defaults import DataDefaults
 from hpcgnn.plan.grid import Grid, checked_with_launch_settings
 from hpcgnn.plan.parts import Overrides, Part, launch_settings, parts_of
 from hpcgnn.plan.record import Cell, Plan, SearchCell
 from hpcgnn.plan.search import Search, StudySpec
 from hpcgnn.plan.spec import RunSpec
+from hpcgnn.registry import is_plug_in
 from hpcgnn.train.settings import NOISE_KINDS, science
 
 MOST_RUNS = 100_000
@@ -30,7 +34,7 @@ class Sweep:
     pictured: set[str]
     """The runs that keep sampled embeddings: the first seed of each model that could be best."""
     notes: list[str]
-    """Each default that the data decided, with its reason."""
+    """Each default that planning decided, with its reason."""
 
 
 class _Point(NamedTuple):
@@ -92,6 +96,7 @@ def expand(
                     _add_studies(sweep, point, part.search)
                 else:
                     _add_runs(sweep, point)
+    _refuse_unused_arguments(sweep)
     return sweep
 
 
@@ -119,7 +124,8 @@ def _add_runs(sweep: Sweep, point: _Point) -> None:
     (model,), role = point.part.models, point.part.role
     first = RunSpec.of(point.dataset, model, point.seeds[0], point.settings)
     specs = [first.with_seed(seed) for seed in point.seeds]
-    _try_plug_in(first)
+    check_run(first)
+    _note_use(sweep, first, point.settings)
     sweep.runs.update({spec.run_id: spec for spec in specs})
     run_ids = [spec.run_id for spec in specs]
     sweep.plan.cells.append(
@@ -139,15 +145,19 @@ def _add_studies(sweep: Sweep, point: _Point, search: Search) -> None:
             seed=seed,
             settings={k: v for k, v in point.settings.items() if k not in search.space},
             search=search,
+            name=point.part.label,
+            repeats=() if tuned_on is None else tuple(point.seeds),
             is_pictured=seed == min(seeds) and (search.across_models or not sweep.runs),
         )
         for seed in seeds
     ]
     for spec in specs:
         _ = spec.typical_run  # refuses a bad seed or split before anything trains
-        sweep.studies[spec.study_id, search.trials] = spec
-    for model in specs[0].plug_ins:
-        _try_plug_in(specs[0].run(model, {}), any_width="hidden" in search.space)
+        if other := sweep.studies.get(key := (spec.study_id, search.trials)):
+            spec = replace(spec, repeats=tuple(dict.fromkeys(other.repeats + spec.repeats)))
+        sweep.studies[key] = spec
+    for run in check_study(specs[0]):
+        _note_use(sweep, run, point.settings)
     cell = SearchCell(
         **point.cell(specs[0].label, specs[0].config_id),
         trials=search.trials,
@@ -161,10 +171,30 @@ def _add_studies(sweep: Sweep, point: _Point, search: Search) -> None:
     sweep.plan.searches.append(cell)
 
 
-def _try_plug_in(run: RunSpec, *, any_width: bool = False) -> None:
-    if run.plug_in:
-        # Only a plug-in makes planning need torch.
-        from hpcgnn.train.foreign_layers import try_layer
+def _note_use(sweep: Sweep, run: RunSpec, asked: Mapping[str, Any]) -> None:
+    if run.plug_in and asked.get("use_as", "auto") == "auto":
+        from hpcgnn.train.layer_or_model import explain_use
 
-        for width in {None} if any_width else set(run.settings.hidden):
-            try_layer(run.model, run.settings.layer_args, width)
+        if (note := explain_use(run.model, run.settings)) and note not in sweep.notes:
+            sweep.notes.append(note)
+
+
+def _refuse_unused_arguments(sweep: Sweep) -> None:
+    """A plug-in that is given the other kind's table would train with its defaults."""
+    uses: dict[str, str] = {}
+    asked: set[str] = set()
+    for run in sweep.runs.values():
+        if run.plug_in:
+            uses[run.settings.use_as] = run.model
+            asked.update(name for name, value in vars(run.settings).items() if value != "{}")
+    for study in sweep.studies.values():
+        for model in filter(is_plug_in, study.models):
+            uses[study.space.use_of(model)["use_as"]] = model
+            asked.update(name for name, value in study.settings.items() if value != "{}")
+            asked.update(map(setting_of, study.search.space))
+    for use, other in permutations(("layer", "model")):
+        if use in uses and other not in uses and f"{other}_args" in asked:
+            raise HpcgnnError(
+                f"{uses[use]} is used as a {use}, so its arguments are {use}_args, not "
+                f"{other}_args. If it is a {other}, set use_as={other}."
+            )

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, cast
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.arguments import one_by_one
-from hpcgnn.plan.space import Space, parse_dimension
-from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, stable_hash
+from hpcgnn.plan.arguments import one_by_one, setting_of
+from hpcgnn.plan.space import Categorical, Space, parse_dimension
+from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, plug_in_names, stable_hash
 from hpcgnn.plan.strict import StrictModel, Whole
 from hpcgnn.plan.validation import Validation, validation_settings
 from hpcgnn.registry import WIDTH_CLASSES, check_model, is_plug_in, paper_settings
+from hpcgnn.train.components import COMPONENTS
 from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import science
 
@@ -76,6 +77,10 @@ class StudySpec:
     settings: dict[str, Any]
     """The fixed ones."""
     search: Search
+    name: str | None = None
+    """The grid's own name for what is searched."""
+    repeats: tuple[int, ...] = ()
+    """The seeds with which its choice is trained afterwards."""
     is_pictured: bool = False
     """Whether the report may want its choice's embeddings."""
 
@@ -107,12 +112,35 @@ class StudySpec:
     def definition(self) -> dict[str, Any]:
         """The arguments of `Space.of`."""
         fixed = science(self.settings)
-        return {"models": sorted(self.models), "fixed": fixed, "searched": self.search.space}
+        usual = {"models": sorted(self.models), "fixed": fixed, "searched": self.search.space}
+        return usual | ({"whole_models": self.whole_models} if self.whole_models else {})
 
     @cached_property
     def plug_ins(self) -> dict[str, PlugIn]:
         """Found once, so that all trials are of one version of the source."""
-        return {model: PlugIn.find(model) for model in self.models if is_plug_in(model)}
+        choices = [
+            {role: name}
+            for role in COMPONENTS.keys() & self.search.space.keys()
+            for name in cast(Categorical, parse_dimension(role, self.search.space[role])).values
+        ]
+        names = (plug_in_names(m, own) for m in self.models for own in [self.settings, *choices])
+        return {name: PlugIn.find(name) for name in sorted(set().union(*names))}
+
+    @property
+    def has_layer_args(self) -> bool:
+        is_fixed = self.settings.get("layer_args", "{}") != "{}"
+        return is_fixed or "layer_args" in map(setting_of, self.search.space)
+
+    @cached_property
+    def whole_models(self) -> list[str]:
+        """Those of its plug-in models that are not stacked."""
+        names = sorted(filter(is_plug_in, self.models))
+        use = self.settings.get("use_as", "auto")
+        if not names or use != "auto":
+            return names if use == "model" else []
+        from hpcgnn.train.layer_or_model import guess_use
+
+        return [n for n in names if guess_use(n, has_layer_args=self.has_layer_args).use == "model"]
 
     @cached_property
     def space(self) -> Space:
@@ -141,8 +169,8 @@ class StudySpec:
         return [params for recipe in recipes if (params := self.space.params(recipe)) is not None]
 
     def run(self, model: str, drawn: dict[str, Any]) -> RunSpec:
-        settings = self.settings | drawn
-        return RunSpec.of(self.dataset, model, self.seed, settings, self.plug_ins.get(model))
+        settings = self.settings | drawn | self.space.use_of(model)
+        return RunSpec.of(self.dataset, model, self.seed, settings, self.plug_ins)
 
     @cached_property
     def typical_run(self) -> RunSpec:
@@ -150,4 +178,4 @@ class StudySpec:
         return self.run(self.models[0], {"gat_heads": 1})
 
     def __str__(self) -> str:
-        return f"{self.dataset.name} {self.label} seed {self.seed}"
+        return f"{self.dataset.name} {self.name or self.label} seed {self.seed}"

@@ -1,28 +1,35 @@
 """Search spaces as grid files write them, and as flat parameters for Optuna."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Protocol, Self
 
 from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.plan.arguments import checked_value, folded, is_argument, one_by_one, setting_of
 from hpcgnn.plan.validation import validation_settings
-from hpcgnn.registry import settings_in_use
+from hpcgnn.registry import is_plug_in, settings_in_use
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
 
-if TYPE_CHECKING:
-    from optuna.trial import BaseTrial
-
-_NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", *PLACEMENT_SETTINGS}
+_NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", "use_as", *PLACEMENT_SETTINGS}
 _DECIDE_WHAT_IS_USED = ("head", "label_noise", "loss", "method")
+
+
+class Suggester(Protocol):
+    """What drawing needs of an Optuna trial."""
+
+    def suggest_categorical(self, name: str, choices: Sequence[str]) -> Any: ...
+    def suggest_int(self, name: str, low: int, high: int, *, step: int, log: bool) -> int: ...
+    def suggest_float(
+        self, name: str, low: float, high: float, *, step: float | None, log: bool
+    ) -> float: ...
 
 
 @dataclass(frozen=True)
 class Categorical:
     values: tuple[Any, ...]
 
-    def draw(self, trial: BaseTrial, name: str) -> Any:
+    def draw(self, trial: Suggester, name: str) -> Any:
         by_text = {written(value): value for value in self.values}
         return by_text[trial.suggest_categorical(name, list(by_text))]
 
@@ -38,7 +45,7 @@ class Range:
     step: Any = None
     log: bool = False
 
-    def draw(self, trial: BaseTrial, name: str) -> Any:
+    def draw(self, trial: Suggester, name: str) -> Any:
         if isinstance(self.low, int):
             return trial.suggest_int(name, self.low, self.high, step=self.step or 1, log=self.log)
         value = trial.suggest_float(name, self.low, self.high, step=self.step, log=self.log)
@@ -60,7 +67,7 @@ class Widths:
     width: Categorical | Range
     equal: bool
 
-    def draw(self, trial: BaseTrial, name: str) -> tuple[int, ...]:
+    def draw(self, trial: Suggester, name: str) -> tuple[int, ...]:
         layers = self.layers.draw(trial, "layers")
         return tuple(self.width.draw(trial, self._name(layer)) for layer in range(layers))
 
@@ -83,21 +90,33 @@ class Space:
     models: Categorical
     fixed: Mapping[str, Any]
     dimensions: Mapping[str, Dimension]
+    whole_models: Collection[str] = ()
 
     @classmethod
     def of(
-        cls, *, models: list[str], fixed: Mapping[str, Any], searched: Mapping[str, Any]
+        cls,
+        *,
+        models: list[str],
+        fixed: Mapping[str, Any],
+        searched: Mapping[str, Any],
+        whole_models: Collection[str] = (),
     ) -> Self:
         order = sorted(searched, key=lambda name: (name not in _DECIDE_WHAT_IS_USED, name))
         dimensions = {name: parse_dimension(name, searched[name]) for name in order}
-        return cls(Categorical(tuple(models)), fixed, dimensions)
+        return cls(Categorical(tuple(models)), fixed, dimensions, whole_models)
 
-    def draw(self, trial: BaseTrial) -> tuple[str, dict[str, Any]]:
+    def use_of(self, model: str) -> dict[str, str]:
+        if not is_plug_in(model):
+            return {}
+        return {"use_as": "model" if model in self.whole_models else "layer"}
+
+    def draw(self, trial: Suggester) -> tuple[str, dict[str, Any]]:
         """A model, and those searched settings that have an effect on it."""
         model = self.models.draw(trial, "model")
         drawn: dict[str, Any] = {}
         for name, dimension in self.dimensions.items():
-            if setting_of(name) in settings_in_use(model, Settings(**{**self.fixed, **drawn})):
+            so_far = Settings(**{**self.fixed, **drawn, **self.use_of(model)})
+            if setting_of(name) in settings_in_use(model, so_far):
                 drawn = folded(drawn | {name: dimension.draw(trial, name)}, self.fixed)
         return model, drawn
 

@@ -26,7 +26,7 @@ class Submission:
 
     @classmethod
     def of(cls, grid: Grid, overrides: Overrides, sweep: Sweep) -> Self:
-        plug_ins = {run.plug_in for run in sweep.runs.values() if run.plug_in}
+        plug_ins = {plug_in for run in sweep.runs.values() for plug_in in run.plug_ins}
         plug_ins.update(*(study.plug_ins.values() for study in sweep.studies.values()))
         return cls(
             grid=grid,
@@ -47,7 +47,7 @@ class Submission:
         if _hash_of_work(sweep) != self.work:
             raise HpcgnnError(
                 "This job would train other runs than were submitted, because hpcgnn or an "
-                "installed layer has changed since. Submit it again."
+                "installed plug-in has changed since. Submit it again."
             )
         return sweep
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 
@@ -14,7 +13,9 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.space import Space
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.studies import Trial
+from hpcgnn.train.plug_ins import PlugInFailed
 
 # Optuna's default of 10 would make half of a small budget random.
 _STARTUP_TRIALS = 6
@@ -30,9 +31,13 @@ def first_trials(spec: StudySpec) -> list[Trial]:
     for number, params in enumerate(spec.first_params()):
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(_seed(spec, number, 0)))
         study.enqueue_trial(params)
-        with suppress(HpcgnnError):
+        try:
             trial = _draw(spec, study, number)
-            trials.setdefault(trial.run_id, trial)
+        except PlugInFailed:
+            raise
+        except HpcgnnError:
+            continue
+        trials.setdefault(trial.run_id, trial)
     ordered = sorted(trials.values(), key=lambda trial: _work(spec, trial))
     for number, trial in enumerate(ordered):
         trial.number = number
@@ -102,6 +107,8 @@ def _draws(spec: StudySpec, earlier: Sequence[Trial], known: int) -> Iterator[Tr
             study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
         try:
             yield _draw(spec, study, len(earlier))
+        except PlugInFailed:
+            raise
         except HpcgnnError as error:
             errors.append(error)
     if len(errors) == _DRAWS:
@@ -124,8 +131,18 @@ def _draw(spec: StudySpec, study: optuna.Study, number: int) -> Trial:
         model=model,
         settings=drawn,
         run_id=run.run_id,
-        parameters=estimate(run).parameters,
+        parameters=_parameters(run),
     )
+
+
+def _parameters(run: RunSpec) -> int:
+    """A plug-in has to be made for this, which also shows whether its arguments go together."""
+    if not run.plug_in:
+        return estimate(run).parameters
+    from hpcgnn.train.plug_in_checks import count_parameters
+
+    with run.as_planned():
+        return count_parameters(run.model, run.settings, run.dataset.size)
 
 
 def _seed(spec: StudySpec, number: int, attempt: int) -> int:

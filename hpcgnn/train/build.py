@@ -2,40 +2,56 @@
 
 from functools import partial
 from pkgutil import resolve_name
+from typing import Any
 
 import torch
 from torch import nn
 
+from hpcgnn.data.graph import Graph
 from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.hetero import HeteroConv
 from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
 from hpcgnn.registry import Model, check_model, lookup
 from hpcgnn.task.streams import Stream
-from hpcgnn.train.foreign_layers import make_layer
+from hpcgnn.train.foreign_modules import ForeignModules
+from hpcgnn.train.layer_or_model import with_use_settled
 from hpcgnn.train.settings import Settings
+
+_BETWEEN_LAYERS = ("norm", "residual", "linear_skip", "dropout", "input_dropout")
 
 
 def build_model(
-    model: str, settings: Settings, *, features: int, classes: int, seed: int, relations: int = 1
+    model: str,
+    settings: Settings,
+    *,
+    features: int,
+    classes: int,
+    seed: int,
+    relations: int = 1,
+    graph: Graph | None = None,
 ) -> NodeClassifier:
-    """A model on the CPU, so that a seed gives the same first weights on every device."""
-    check_model(model, settings)
+    """A model on the CPU, so that a seed gives the same first weights on every device.
+
+    Only a plug-in needs the `graph`, whose edges it keeps.
+    """
     record = lookup(model)
+    settings = with_use_settled(model, settings) if record.is_plug_in else settings
+    check_model(model, settings)
     widths = record.widths(settings, features=features, classes=classes)
     head = record.head(settings)
+    shape: dict[str, Any] = {name: getattr(settings, name) for name in _BETWEEN_LAYERS}
+    shape["ends_in_logits"] = head == "none"
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed))
-        encoder = (ForeignEncoder if record.is_plug_in else Encoder)(
-            partial(_conv, record, settings, relations),
-            widths,
-            ends_in_logits=head == "none",
-            norm=settings.norm,
-            residual=settings.residual,
-            linear_skip=settings.linear_skip,
-            dropout=settings.dropout,
-            input_dropout=settings.input_dropout,
-        )
+        encoder: Encoder
+        if record.is_plug_in:
+            assert graph is not None
+            widths = [features, classes] if settings.use_as == "model" else widths
+            modules = ForeignModules(model, settings, graph)
+            encoder = modules.finished(ForeignEncoder(modules.make, widths, **shape))
+        else:
+            encoder = Encoder(partial(_conv, record, settings, relations), widths, **shape)
         if head == "mlp":
             mlp = MLPHead(widths[-1], settings.head_hidden, classes, settings.head_dropout)
             return NodeClassifier(encoder, mlp)
@@ -47,8 +63,6 @@ def build_model(
 def _conv(
     model: Model, settings: Settings, relations: int, inputs: int, outputs: int, is_logits: bool
 ) -> nn.Module:
-    if model.is_plug_in:
-        return make_layer(model.name, settings.layer_args, inputs, outputs, is_logits=is_logits)
     arguments = model.arguments(settings, is_logits)
     make = partial(resolve_name(str(model.layer)), inputs, outputs, **arguments)
     if relations == 1 or not model.sees_edges(arguments):

@@ -1,10 +1,11 @@
 """One record for each value of the settings `loss` and `method`. Planning reads it without torch.
 
 A loss is made as `Class(**loss_args)`. It is called with [nodes, classes] logits and [nodes]
-labels, and gives each node's loss. A method is made as `Class(**method_args)`, and is a
-`hpcgnn.learners.base.Method`.
+labels, and gives each node's loss. It may also be a function `loss(logits, labels, **loss_args)`.
+A method is made as `Class(**method_args)`, and is a `hpcgnn.learners.base.Method`.
 """
 
+import inspect
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.train.plug_ins import load
 from hpcgnn.train.ranges import NOT_NEGATIVE, UP_TO_ONE, Range, checked_number
 
 type Check = Callable[[str, Any], Any]
@@ -34,7 +36,9 @@ class Component:
     is_plug_in: bool = False
 
     def make(self, arguments: str) -> Any:
-        return resolve_name(str(self.target))(**json.loads(arguments))
+        given = json.loads(arguments)
+        make = (load if self.is_plug_in else resolve_name)(str(self.target))
+        return partial(make, **given) if _awaits_two(make, given) else make(**given)
 
     def checked(self, setting: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Only its own code knows a plug-in's arguments."""
@@ -50,6 +54,15 @@ class Component:
             name: self.arguments[name](f"{setting}_args.{name}", value)
             for name, value in arguments.items()
         }
+
+
+def _awaits_two(make: Callable[..., Any], given: Mapping[str, Any]) -> bool:
+    """Whether it is a loss already: a function that still needs the logits and the labels."""
+    if not inspect.isfunction(make):
+        return False
+    first = list(inspect.signature(make).parameters.values())[:2]
+    awaited = [p for p in first if p.default is p.empty and p.name not in given]
+    return len(awaited) == 2 and all(p.kind < p.VAR_POSITIONAL for p in awaited)
 
 
 def _number(allowed: Range) -> Check:

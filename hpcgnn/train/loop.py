@@ -19,6 +19,7 @@ from hpcgnn.task.scaling import Scaler
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Labelled, Rerun, Task, make_task
 from hpcgnn.train.build import build_model
+from hpcgnn.train.foreign_edges import as_plug_ins_see
 from hpcgnn.train.hardware import default_device
 from hpcgnn.train.losses import make_loss
 from hpcgnn.train.network import Arrays, Network
@@ -197,6 +198,7 @@ def make_network(
             classes=classes,
             seed=seed,
             relations=relations.size,
+            graph=as_plug_ins_see(graph, relations) if lookup(model).is_plug_in else None,
         ),
         graph,
         features,

@@ -1,8 +1,7 @@
-"""Finding a user's layer by its name, and telling one version of its source from another."""
+"""Finding a plug-in by its name, and telling one version of its source from another."""
 
 import ast
 import hashlib
-import inspect
 import sys
 import sysconfig
 import traceback
@@ -20,6 +19,11 @@ from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.train.frozen_modules import FrozenModule, importing_from
 
 _LIBRARIES = ("torch", "torch_geometric", "hpcgnn")
+_PYG_MODELS = "torch_geometric.nn.models.basic_gnn"
+
+
+class PlugInFailed(HpcgnnError):
+    """A plug-in did not work when it was tried."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class PlugIn:
 
     @contextmanager
     def as_planned(self) -> Iterator[None]:
-        """Import the source that was planned with. An installed layer can only be checked."""
+        """Import the source that was planned with. An installed one can only be checked."""
         with importing_from(self.modules):
             fingerprint, _ = _read_source(self.name, load(self.name, self.folder))
             if fingerprint != self.fingerprint:
@@ -58,14 +62,18 @@ def load(name: str, folder: Path | None = None) -> Callable[..., Any]:
     try:
         module = import_module(module_name if colon else "torch_geometric.nn")
     except Exception as error:
-        raise HpcgnnError(f"Cannot import the layer {name}: {described(error)}") from error
-    if not callable(layer := getattr(module, attribute, None)):
-        classes = (key for key, value in vars(module).items() if inspect.isclass(value))
-        layers = [key for key in classes if colon or key.endswith("Conv")]
-        if not layers:
-            raise HpcgnnError(f"{module_name} holds no class, so no layer {attribute}.")
-        raise unknown_name(f"layer of {module.__name__},", attribute, layers)
-    return layer
+        raise HpcgnnError(f"Cannot import {name}: {described(error)}") from error
+    if callable(found := getattr(module, attribute, None)):
+        return found
+    homes = (module.__name__,) if colon else ("torch_geometric.nn.conv", _PYG_MODELS)
+    defined = [
+        key
+        for key, value in vars(module).items()
+        if callable(value) and (getattr(value, "__module__", None) or "").startswith(homes)
+    ]
+    if not defined:
+        raise HpcgnnError(f"{module_name} holds no class or function {attribute}.")
+    raise unknown_name(f"name in {module.__name__},", attribute, defined)
 
 
 def described(error: Exception) -> str:
@@ -78,12 +86,12 @@ def described(error: Exception) -> str:
 
 
 @cache
-def _read_source(name: str, layer: Callable[..., Any]) -> tuple[str, dict[str, FrozenModule]]:
-    """The layer's fingerprint, and the user's own modules that importing it runs.
+def _read_source(name: str, found: Callable[..., Any]) -> tuple[str, dict[str, FrozenModule]]:
+    """The plug-in's fingerprint, and the user's own modules that importing it runs.
 
     It is read once for each class, so that it describes the code that this process runs.
     """
-    named = name.rpartition(":")[0] or layer.__module__
+    named = name.rpartition(":")[0] or found.__module__
     sources = sorted((key, m.source) for key, m in _reached(named, with_parents=False).items())
     own = {key: m for key, m in _reached(named, with_parents=True).items() if _can_freeze(m)}
     return hashlib.sha256(repr(sources).encode()).hexdigest()[:16], own

@@ -69,7 +69,7 @@ def test_defaults_are_the_papers(dataset, widths):
     ("changes", "message"),
     [
         ({"patiense": 1}, "Did you mean 'patience'"),
-        ({"model": "GCN"}, "Did you mean 'gcn'"),
+        ({"model": "SAGE"}, "Did you mean 'sage'"),
         ({"precision": "fp16"}, "auto, bf16, fp32"),
         ({"hidden": 64}, r"as in \[64, 64\]"),
         ({"hidden": [64, 0]}, "Each width in hidden"),
