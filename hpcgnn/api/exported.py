@@ -10,6 +10,7 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.data.tables.sources import GraphSource, TableSource
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
+from hpcgnn.nn.relations import Relations
 from hpcgnn.predict.exported import ExportedModel
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_model_target, check_target, write_table
 
@@ -29,12 +30,17 @@ def export_model(
     check_model_target(user_path(to), force=force)
     data = DataCache.default()
     found = data.find(dataset)
-    if found.origin != "imported" or (encoder := data.encoder(found)) is None:
+    if found.origin != "imported":
         raise HpcgnnError(
-            f"Nothing says how the columns of new tables would become the features of {dataset}. "
-            "That is kept when a graph is imported from tables, but was not by hpcgnn 0.2. If it "
-            "came from tables, import them again under the same name; its results still count if "
-            "the graph comes out the same. `hpcgnn predict` works either way."
+            f"{dataset} was not imported, so it has no columns that new tables could repeat. Only "
+            "a graph from your own tables can be exported. `hpcgnn predict` works on any."
+        )
+    if (encoder := data.encoder(found)) is None:
+        raise HpcgnnError(
+            f"{dataset} has no record of how columns become its features, so new tables cannot be "
+            "scored. Only an import from tables keeps one, and those of hpcgnn 0.2 did not. Import "
+            "its tables under the same name: the results still count if the graph comes out the "
+            "same. `hpcgnn predict` works either way."
         )
     predictor = Predictor(
         dataset, out=out, seed=seed, refit=refit, threshold=threshold, on_event=on_event
@@ -44,8 +50,9 @@ def export_model(
         dataset=dataset,
         model=predictor.model(),
         summary=predictor.summary(),
-        class_names=predictor.class_names,
+        class_names=predictor.graph.class_names,
         plug_ins={run.model: run.plug_in.fingerprint for run in runs if run.plug_in},
+        relations=Relations.fit(predictor.graph),
         encoder=encoder,
     )
     exported.save(to, force=force)

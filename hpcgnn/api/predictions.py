@@ -56,16 +56,16 @@ class Predictor:
         self.choice = Choice.find(store, self._data, self._dataset, seed)
         if not self._data.holds(self._dataset):
             fetch_datasets([dataset], on_event=on_event)
-        self._graph, self._run = self._data.load(self._dataset), self.choice.members[0].run
-        self._task = make_task(self._graph, self._run.settings, self._run.seed)
-        self.class_names, self._refit = self._graph.class_names, refit
+        self.graph, self._run = self._data.load(self._dataset), self.choice.members[0].run
+        self._task = make_task(self.graph, self._run.settings, self._run.seed)
+        self._refit = refit
         self._thresholds = None if threshold is None else fixed_thresholds(self._task, threshold)
         self._source = ModelSource(RunEnvironment(store, self._data), on_event)
 
     @cached_property
     def evaluation(self) -> Evaluation:
         """The scores of the very models that predict, or with `refit` of those that they repeat."""
-        model, test = self._validated, self._task.test_of(self._graph)
+        model, test = self._validated, self._task.test_of(self.graph)
         return evaluate(self._task, test, model.model.probabilities, model.calibration)
 
     def summary(self) -> str:
@@ -74,7 +74,7 @@ class Predictor:
             self.choice,
             self.evaluation,
             self._validated.calibration,
-            self.class_names,
+            self.graph.class_names,
             trained_again=sum(model.run.rerun is not None for model in self._members),
             is_refitted=self._refit,
         )
@@ -90,32 +90,32 @@ class Predictor:
     def predictions(self, *, probabilities: bool = False, embeddings: bool = False) -> pl.DataFrame:
         """A row for each node. Embeddings are those of the best single network."""
         fitted = self._refitted(with_weights=False) if self._refit else self._validated
-        split = fold_split(self._graph, self._run.seed, None) if self._refit else self._task.split
-        codes = (self._graph.labels == UNLABELLED).astype(int)
+        split = fold_split(self.graph, self._run.seed, None) if self._refit else self._task.split
+        codes = (self.graph.labels == UNLABELLED).astype(int)
         for code, nodes in enumerate(split, start=2):
             codes[nodes] = code
         frame = self._verdicts(fitted.probabilities, fitted.predictions).with_columns(
             split=pl.Series(["unused", "unlabelled", *split._fields]).gather(codes)
         )
         if probabilities:
-            frame = frame.hstack(named_columns("p", self.class_names, fitted.probabilities))
+            frame = frame.hstack(named_columns("p", self.graph.class_names, fitted.probabilities))
         if embeddings:
             single = self._single(self.choice.network or self.choice.members[0])
-            vectors = single.loaded.embeddings(self._graph)
+            vectors = single.loaded.embeddings(self.graph)
             frame = frame.hstack(named_columns("embedding", range(vectors.shape[1]), vectors))
         return frame
 
     def disputed_labels(self) -> pl.DataFrame:
         """The given labels that out-of-fold predictions dispute, the surest case first."""
-        labels, members = self._graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
-        probabilities = np.zeros((len(labels), len(self.class_names)))
+        labels, members = self.graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
+        probabilities = np.zeros((len(labels), len(self.graph.class_names)))
         for fold in range(FOLDS):
-            held_out = fold_split(self._graph, self._run.seed, fold).test
+            held_out = fold_split(self.graph, self._run.seed, fold).test
             models = self._source.obtain(members, fold)
             probabilities[held_out] = Ensemble(models).probabilities[held_out]
         nodes = disputed_nodes(labels, probabilities)
         return self._verdicts(probabilities, probabilities.argmax(axis=1))[nodes].with_columns(
-            label=pl.Series(self.class_names).gather(labels[nodes]),
+            label=pl.Series(self.graph.class_names).gather(labels[nodes]),
             label_probability=pl.Series(probabilities[nodes, labels[nodes]], dtype=pl.Float32),
         )
 
@@ -145,7 +145,7 @@ class Predictor:
         metadata = {
             "model": run.model,
             "settings": json.dumps(science(settings_in_use(run.model, run.settings))),
-            "classes": json.dumps(self.class_names),
+            "classes": json.dumps(self.graph.class_names),
         }
         write_weights(self.weights(), metadata, user_path(to), force=force)
 
@@ -175,16 +175,14 @@ class Predictor:
         labels: Rerun = "all" if self._refit else "split"
         (model,) = self._source.obtain([finished], labels, with_weights=True)
         if model.run.rerun == "split":
-            task = make_task(self._graph, model.run.settings, model.run.seed)
-            own = describe_evaluation(
-                evaluate(task, task.test_of(self._graph), model.probabilities)
-            )
+            task = make_task(self.graph, model.run.settings, model.run.seed)
+            own = describe_evaluation(evaluate(task, task.test_of(self.graph), model.probabilities))
             self._on_event(Notice(f"{model.run} was trained again for its weights ({own})."))
         return model
 
     def _verdicts(self, probabilities: np.ndarray, predictions: np.ndarray) -> pl.DataFrame:
         ids = self._data.node_ids(self._dataset)
-        return prediction_table(ids, self.class_names, probabilities, predictions)
+        return prediction_table(ids, self.graph.class_names, probabilities, predictions)
 
 
 def predict(

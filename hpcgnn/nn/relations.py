@@ -81,6 +81,10 @@ class Relations(NamedTuple):
             ]
         return forward + [matrix.T.tocsr() for matrix in forward if self.reverses]
 
+    def count_unknown(self, graph: Graph) -> int:
+        """Edges whose weight has a sign that none of their type had in training."""
+        return int((self._of_edges(self.aligned(graph)) < 0).sum()) if self.is_weighted else 0
+
     def _of_edges(self, graph: Graph) -> np.ndarray:
         of_kinds = np.full(2 * max(len(self.type_names), 1), -1, np.int8)
         of_kinds[: len(self.of_kinds)] = self.of_kinds

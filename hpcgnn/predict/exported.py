@@ -24,9 +24,11 @@ from hpcgnn.errors import HpcgnnError
 from hpcgnn.files import user_path
 from hpcgnn.learners.base import Fitted
 from hpcgnn.learners.calibrated import Calibrated
+from hpcgnn.nn.relations import Relations
 from hpcgnn.output_files import OutputFolder
 from hpcgnn.predict.table import named_columns, prediction_table
 from hpcgnn.train.plug_ins import PlugIn
+from hpcgnn.words import counted
 
 FORMAT_VERSION = 1
 
@@ -43,6 +45,7 @@ class ExportedModel:
     class_names: tuple[str, ...]
     plug_ins: Mapping[str, str]
     """The plug-ins that it imports, with their sources' fingerprints."""
+    relations: Relations
     encoder: GraphEncoder
     model: Calibrated
 
@@ -60,6 +63,11 @@ class ExportedModel:
         graph, notes, ids, _ = encode_graph(
             self.encoder, nodes, edges, encoding=encoding, decimal=decimal
         )
+        if unknown := self.relations.count_unknown(graph) // (1 if graph.is_directed else 2):
+            notes.append(
+                f"The built-in layers leave out {counted(unknown, 'edge')}, since no weight of "
+                "the same type had that sign in training."
+            )
         for note in notes:
             on_event(Notice(note.strip()))
         if ids is None:
@@ -84,6 +92,7 @@ class ExportedModel:
             "summary": self.summary,
             "class_names": self.class_names,
             "plug_ins": dict(self.plug_ins),
+            "relations": self.relations,
         }
         arrays = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
         arrays |= self.model.to_arrays() | self.encoder.to_arrays()
@@ -107,6 +116,7 @@ class ExportedModel:
                     summary=header["summary"],
                     class_names=tuple(header["class_names"]),
                     plug_ins=header["plug_ins"],
+                    relations=Relations.from_json(header["relations"]),
                     encoder=GraphEncoder.from_arrays(arrays),
                     model=model,
                 )

@@ -73,6 +73,14 @@ def test_unseen_categories_and_edge_types_are_fine_and_named():
     assert "'fax'" in said and "'country'" in said
 
 
+def test_weights_of_a_sign_that_training_never_saw_are_counted():
+    refunds, notes = pl.col("weight") * pl.Series([-1] * 3 + [1] * (len(EDGES) - 3)), []
+    applied(edges=EDGES.with_columns(refunds), on_event=notes.append)
+    assert [note.text.partition(",")[0] for note in notes] == [
+        "The built-in layers leave out 3 edges"
+    ]
+
+
 def test_a_week_without_some_type_keeps_the_others_apart():
     payments = EDGES.filter(type="payment")
     weightless = EDGES.with_columns(pl.col("weight") * (pl.col("type") == "payment"))
@@ -130,8 +138,10 @@ def test_no_file_of_the_user_s_is_replaced():
 
 def test_a_graph_that_came_without_an_encoder_is_told_what_to_do(data):
     data.add("old", generate(Recipe(nodes=30, features=5, classes=2)))
-    with pytest.raises(HpcgnnError, match="import them again under the same name"):
+    with pytest.raises(HpcgnnError, match="Import its tables under the same name"):
         api.export_model("old", to="old.hpcgnn")
+    with pytest.raises(HpcgnnError, match="cora was not imported"):
+        api.export_model("cora", to="cora.hpcgnn")
 
 
 @pytest.mark.slow
@@ -152,7 +162,8 @@ def test_the_commands_run_a_plug_in_only_when_trusted_and_unchanged():
     assert hpcgnn("export-model", "--dataset", "bank", "--to", "m").stdout == "The model is in m\n"
     OLD_NODES.write_csv("nodes.csv"), OLD_EDGES.write_csv("edges.csv")
     command = ("apply", "m", "nodes.csv", "--edges", "edges.csv", "--to", "out.parquet")
-    assert "would import and run 'ours:Conv'" in hpcgnn(*command, code=1).stderr
+    with pytest.raises(HpcgnnError, match="would import and run 'ours:Conv'"):
+        applied(file="m")
     hpcgnn(*command, "--trust-plug-ins")
     assert_frame_equal(pl.read_parquet("out.parquet"), expected, abs_tol=1e-5)
     Path("ours.py").write_text("from torch_geometric.nn import GCNConv as Conv\n")
