@@ -78,6 +78,10 @@ class Task:
             self, graph=replace(self.graph, labels=known), split=self.split._replace(train=train)
         )
 
+    def without_validation(self) -> Self:
+        """A model that is fitted on it keeps its last epoch."""
+        return replace(self, split=self.split._replace(val=self.split.val[:0]))
+
     def class_weights(self, kind: str) -> np.ndarray | None:
         """Balanced weights give each class the same total in the loss, and average 1 a node."""
         if kind == "none":
@@ -120,11 +124,16 @@ def make_task(graph: Graph, settings: "Settings", seed: int, rerun: Rerun | None
             f"All validation nodes have one class, so {metric.title} cannot choose an epoch. "
             "Use split=stratified, or another objective."
         )
-    return Task(
+    task = Task(
         graph=replace(graph, labels=labels),
-        # A rerun's number of epochs is settled, so it is not validated.
-        split=split if rerun is None else split._replace(val=split.val[:0]),
+        split=split,
         seed=seed,
         objective=settings.objective,
         feature_noise=settings.feature_noise,
     )
+    return task.without_validation() if stops_at_best_epoch(settings, rerun) else task
+
+
+def stops_at_best_epoch(settings: "Settings", rerun: Rerun | None) -> bool:
+    """Such a rerun is not validated. A method gives the same model only by repeating all it did."""
+    return rerun is not None and (rerun != "split" or settings.method == "plain")

@@ -108,6 +108,7 @@ _METHODS = [
         fits=2,
         needs_network=True,
     ),
+    Component(name="robust", target="hpcgnn.learners.robust:Robust", fits=5),
 ]
 
 COMPONENTS = {

@@ -1,0 +1,112 @@
+"""Training that resists wrong labels, with no clean label and no knowledge of the noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hpcgnn.data.graph import UNLABELLED
+from hpcgnn.learners.base import Trained, WrappedLearner
+from hpcgnn.registry import lookup
+from hpcgnn.task.metrics import METRICS, standard_error
+from hpcgnn.task.noise_model import NoiseModel
+from hpcgnn.task.streams import Stream
+from hpcgnn.task.task import Task
+
+_FOLDS = 3
+_LONGEST_FOLD, _BUDGET = 0.75, 4.5
+"""In units of the plain run's epochs."""
+_LEAST_POSTERIOR = 0.0
+_PSEUDO_LABELLED_SHARE = 0.5
+_RATE_WORTH_A_STANDARD_ERROR = 0.25
+_LEAST_RATE_WITHOUT_VALIDATION = 0.1
+
+
+class Robust:
+    """Fit plainly, estimate the noise out of fold, and fit again on the labels that it implies.
+
+    The plain model is kept where validation says that the second one is worse.
+    """
+
+    def fit(self, learner: WrappedLearner, task: Task) -> Trained:
+        plain = learner.fit(task)
+        if len(task.train.nodes) < _FOLDS:
+            return plain
+        training = plain.history.training
+        plain_epochs = len(training.curves["train_loss"])
+        fold_epochs = min(training.best_epoch, max(1, int(_LONGEST_FOLD * plain_epochs)))
+        unseen = _unseen_probabilities(learner, task, plain, fold_epochs)
+        known = np.flatnonzero(task.graph.labels != UNLABELLED)
+        noise = NoiseModel.fit(unseen[known], task.graph.labels[known])
+        if not len(task.val.nodes) and noise.rate < _LEAST_RATE_WITHOUT_VALIDATION:
+            return plain
+
+        # A graph layer computes all nodes anyway. Other models take longer with each label.
+        record = lookup(learner.model)
+        pays_by_node = not (record.is_network and record.sees_edges(vars(learner.settings)))
+        corrected = _corrected(
+            task, noise, unseen, len(task.train.nodes) if pays_by_node else len(unseen)
+        )
+        epochs = _BUDGET * plain_epochs - plain_epochs - _FOLDS * fold_epochs
+        if pays_by_node:
+            epochs *= len(task.train.nodes) / len(corrected.train.nodes)
+        second = learner.fit(corrected, epochs=max(1, min(learner.settings.epochs, int(epochs))))
+        return plain if _is_worse(task, second, plain, noise.rate) else second
+
+
+def _unseen_probabilities(
+    learner: WrappedLearner, task: Task, plain: Trained, epochs: int
+) -> np.ndarray:
+    """For each node, the mean prediction of the models that were not trained on its label."""
+    nodes, labels = task.train
+    shuffled = Stream.FOLDS.generator(task.seed).permutation(len(nodes))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    total, out_of_fold = (
+        plain.probabilities.astype(np.float64),
+        np.empty((len(nodes), task.classes)),
+    )
+    for fold in range(_FOLDS):
+        held_out = by_class[fold::_FOLDS]
+        rest = task.with_training(np.delete(nodes, held_out), np.delete(labels, held_out))
+        probabilities = learner.fit(
+            rest.without_validation(), epochs=epochs, patience=None
+        ).probabilities
+        total += probabilities
+        out_of_fold[held_out] = probabilities[nodes[held_out]]
+    total /= _FOLDS + 1
+    total[nodes] = out_of_fold
+    return total
+
+
+def _corrected(task: Task, noise: NoiseModel, unseen: np.ndarray, most_added: int) -> Task:
+    """Each label becomes the likeliest class, and the surest unlabelled nodes get one too."""
+    labels, is_known = task.graph.labels.copy(), task.graph.labels != UNLABELLED
+    posterior = noise.posterior(unseen[is_known], labels[is_known])
+    labels[is_known] = posterior.argmax(axis=1)
+    unlabelled = np.flatnonzero(~is_known)
+    beliefs = noise.beliefs(unseen[unlabelled])
+    guesses, chosen = (
+        beliefs.argmax(axis=1),
+        [np.flatnonzero(is_known)[posterior.max(1) > _LEAST_POSTERIOR]],
+    )
+    labels[unlabelled] = guesses
+    # Class by class, or the easy classes would take every place.
+    share = min(_PSEUDO_LABELLED_SHARE, most_added / max(len(unlabelled), 1))
+    for label in range(task.classes):
+        members = np.flatnonzero(guesses == label)
+        surest = members[np.argsort(-beliefs[members, label], kind="stable")]
+        chosen.append(unlabelled[surest[: int(share * len(members))]])
+    # Noise blurs a ranking without favouring a wrong one, and correcting could empty a rare class.
+    if not METRICS[task.objective].ranks:
+        task = replace(task, graph=replace(task.graph, labels=labels))
+    nodes = np.concatenate(chosen)
+    return task.with_training(nodes, labels[nodes])
+
+
+def _is_worse(task: Task, second: Trained, plain: Trained, rate: float) -> bool:
+    """By the validation labels as given. The noisier they seem, the wider a gap it takes."""
+    nodes, labels = task.val
+    if not len(nodes):
+        return False
+    score, bar = (task.score(labels, model.probabilities[nodes]) for model in (second, plain))
+    allowance = standard_error(bar, len(nodes)) * (rate / _RATE_WORTH_A_STANDARD_ERROR) ** 2
+    return score < bar - allowance

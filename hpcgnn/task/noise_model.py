@@ -1,0 +1,86 @@
+"""How labels go wrong, estimated from the predictions of models that never saw them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+_ROUNDS = 60
+_MOST_NODES = 50_000
+_FIRST_RATE = 0.2
+_PRIOR_LABELS = 2
+"""How many labels of uniform noise each cell of the transition matrix starts with, on average."""
+_SLOPES = (0.05, 50)
+_LEAST_PROBABILITY = 1e-6
+
+
+class NoiseModel(NamedTuple):
+    """P(label j | node) = Σₖ qₖ T[k, j], where q = softmax(slope · T log p + biases).
+
+    p is a model's prediction and q the belief about the true class. A model that learned from noisy
+    labels predicts about T[k] for a node of class k, and (T log p)ₖ says how well p fits that.
+    """
+
+    transition: np.ndarray
+    """T[k, j], the probability that a node of class k is labelled j."""
+    slope: float
+    biases: np.ndarray
+    rate: float
+    """The share of the labels that are wrong."""
+
+    @classmethod
+    def fit(cls, probabilities: np.ndarray, labels: np.ndarray) -> Self:
+        """By expectation maximisation. It assumes that no class gets another label more often than its own."""
+        step, classes = -(-len(labels) // _MOST_NODES), probabilities.shape[1]
+        logs, labels = _centred_logs(probabilities[::step]), labels[::step]
+        model = cls(_uniform_noise(_FIRST_RATE, classes), 1.0, np.zeros(classes), _FIRST_RATE)
+        for _ in range(_ROUNDS):
+            model = model._improved(logs, labels)
+        return model
+
+    def beliefs(self, probabilities: np.ndarray) -> np.ndarray:
+        """[nodes, classes], the probabilities of the true classes before any label is seen."""
+        return self._beliefs(self.transition @ _centred_logs(probabilities)).T
+
+    def posterior(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The same, given each node's label as well."""
+        return _normalised(self.beliefs(probabilities).T * self.transition[:, labels]).T
+
+    def _beliefs(self, fits: np.ndarray) -> np.ndarray:
+        logits = self.slope * fits + self.biases[:, None]
+        return _normalised(np.exp(logits - logits.max(axis=0)))
+
+    def _improved(self, logs: np.ndarray, labels: np.ndarray) -> Self:
+        """The counts give the matrix, and the slope and the biases take a damped Newton step."""
+        classes, fits = len(logs), self.transition @ logs
+        beliefs = self._beliefs(fits)
+        posterior = _normalised(beliefs * self.transition[:, labels])
+        surprise, weighted = posterior - beliefs, beliefs * fits
+        variance = (weighted * fits).sum() - np.square(weighted.sum(axis=0)).sum()
+        step = np.clip((surprise * fits).sum() / (variance + 1e-9), -self.slope / 2, self.slope)
+        # The biases have a standard normal prior.
+        shifts = (surprise.sum(axis=1) - self.biases) / ((beliefs * (1 - beliefs)).sum(axis=1) + 1)
+        counts = np.stack([np.bincount(labels, shares, classes) for shares in posterior])
+        rate = float(np.clip(1 - np.trace(counts) / len(labels), 1e-9, 1 - 1 / classes))
+        counts += _PRIOR_LABELS * classes * _uniform_noise(rate, classes)
+        # Otherwise the classes could trade names, and explain the labels just as well.
+        counts = np.minimum(counts, np.diag(counts)[:, None])
+        return self._replace(
+            transition=_normalised(counts.T).T,
+            slope=float(np.clip(self.slope + step, *_SLOPES)),
+            biases=self.biases + 0.7 * shifts,
+            rate=rate,
+        )
+
+
+def _centred_logs(probabilities: np.ndarray) -> np.ndarray:
+    """[classes, nodes]: with nodes along the last axis, sums over few classes are vectorised."""
+    logs = np.log(probabilities.T.astype(np.float64, order="C").clip(min=_LEAST_PROBABILITY))
+    return logs - logs.mean(axis=0)
+
+
+def _normalised(columns: np.ndarray) -> np.ndarray:
+    return columns / columns.sum(axis=0)
+
+
+def _uniform_noise(rate: float, classes: int) -> np.ndarray:
+    return np.where(np.eye(classes), 1 - rate, rate / (classes - 1))
