@@ -15,7 +15,6 @@ from hpcgnn.task.task import Task
 _FOLDS = 3
 _LONGEST_FOLD, _BUDGET = 0.75, 4.5
 """In units of the plain run's epochs."""
-_LEAST_POSTERIOR = 0.0
 _PSEUDO_LABELLED_SHARE = 0.5
 _RATE_WORTH_A_STANDARD_ERROR = 0.25
 _LEAST_RATE_WITHOUT_VALIDATION = 0.1
@@ -84,10 +83,7 @@ def _corrected(task: Task, noise: NoiseModel, unseen: np.ndarray, most_added: in
     labels[is_known] = posterior.argmax(axis=1)
     unlabelled = np.flatnonzero(~is_known)
     beliefs = noise.beliefs(unseen[unlabelled])
-    guesses, chosen = (
-        beliefs.argmax(axis=1),
-        [np.flatnonzero(is_known)[posterior.max(1) > _LEAST_POSTERIOR]],
-    )
+    guesses, chosen = beliefs.argmax(axis=1), [np.flatnonzero(is_known)]
     labels[unlabelled] = guesses
     # Class by class, or the easy classes would take every place.
     share = min(_PSEUDO_LABELLED_SHARE, most_added / max(len(unlabelled), 1))

@@ -13,7 +13,7 @@ from hpcgnn.predict.choice import FinishedRun
 from hpcgnn.store.failures import Failure
 from hpcgnn.store.models import StoredModel
 from hpcgnn.store.run_environment import RunEnvironment
-from hpcgnn.task.task import Rerun
+from hpcgnn.task.task import Rerun, stops_at_best_epoch
 from hpcgnn.train.result import Artifact
 
 
@@ -66,9 +66,9 @@ def _within(run: RunSpec, cores: int) -> RunSpec:
 
 
 def _rerun(finished: FinishedRun, labels: Rerun) -> RunSpec:
-    """It stops at the epoch that validation chose, so it needs no validation nodes."""
     run = finished.run
     # On the same labels, the same number of threads gives the very model that was scored.
-    threads = run.settings.threads if labels == "split" else None
-    settings = replace(run.settings, epochs=finished.best_epoch, patience=None, threads=threads)
+    settings = replace(run.settings, threads=run.settings.threads if labels == "split" else None)
+    if stops_at_best_epoch(settings, labels):
+        settings = replace(settings, epochs=finished.best_epoch, patience=None)
     return replace(run, settings=settings, rerun=labels)
