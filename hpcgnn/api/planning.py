@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.report.collect import RUN_COLUMNS, collect
 from hpcgnn.report.figures.embeddings import pictured
+from hpcgnn.search.stored import repeats_of
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import STATUS_COLUMNS, Contents, Tally
 from hpcgnn.store.layout import Store
@@ -43,11 +45,21 @@ class Launch:
     def refreshed(self) -> Self:
         return replace(self, contents=Contents.of(self.store, [self.sweep.plan], STATUS_COLUMNS))
 
+    @cached_property
+    def runs(self) -> dict[str, RunSpec]:
+        """By id: the grid's own, and those that repeat a study's choice with other seeds."""
+        runs = dict(self.sweep.runs)
+        for (study_id, budget), study in self.sweep.studies.items():
+            if self.contents.conclusion(study_id, budget):
+                repeats = repeats_of(study, self.contents.studies[study_id])
+                runs |= {run.run_id: run for run in repeats}
+        return runs
+
     @property
     def to_train(self) -> list[RunSpec]:
         return [
             spec
-            for run_id, spec in self.sweep.runs.items()
+            for run_id, spec in self.runs.items()
             if self.contents.needs_training(run_id, retry_failed=self.retry_failed)
         ]
 
@@ -67,7 +79,7 @@ class Launch:
     @property
     def to_picture(self) -> list[RunSpec]:
         """Finished runs to train again, for the embeddings that the store's report lacks."""
-        specs = dict(self.sweep.runs)
+        specs = dict(self.runs)
         for (study_id, budget), study in self.sweep.studies.items():
             if record := self.contents.studies.get(study_id):
                 specs |= {t.run_id: study.run(t.model, t.settings) for t in record.complete(budget)}
@@ -94,11 +106,11 @@ class Launch:
 
     @property
     def tally(self) -> Tally:
-        return self.contents.tally(self.sweep.runs)
+        return self.contents.tally(self.runs)
 
     @property
     def is_complete(self) -> bool:
-        return self.tally.done == len(self.sweep.runs) and not (self.to_search or self.fruitless)
+        return self.tally.done == len(self.runs) and not (self.to_search or self.fruitless)
 
 
 def plan(

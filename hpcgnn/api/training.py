@@ -150,6 +150,6 @@ def run_launch(
                 executor.run_locally(Machine.detect(), listen)
         tidy(planned.store)
     ended = planned.refreshed()
-    unfinished = planned.sweep.runs.keys() - ended.contents.finished
+    unfinished = ended.runs.keys() - ended.contents.finished
     ended.contents.failures.update({key: heard[key] for key in heard.keys() & unfinished})
     return ended

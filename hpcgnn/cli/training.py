@@ -110,7 +110,7 @@ def train(
         str,
         typer.Option(
             metavar="NAME",
-            help="tag, sage, gcn, gat, gen, cheb, mlp, one-layer, a PyG layer or module:Class.",
+            help="A built-in model such as gcn, a PyG layer or model, or module:Class.",
         ),
     ],
     seed: Annotated[int, typer.Option(metavar="N", help="Draws the split and the weights.")] = 0,

@@ -34,16 +34,18 @@ _WIDTH_OFF_A_TERMINAL = 200
 
 def outlook(planned: Launch) -> str:
     sweep, parts = planned.sweep, []
-    if sweep.runs:
+    if runs := planned.runs:
         done, to_train = planned.tally.done, len(planned.to_train)
-        diverged = len(sweep.runs) - done - to_train
+        diverged = len(runs) - done - to_train
         earlier = f"{diverged} diverged earlier, " if diverged else ""
-        parts.append(f"{counted(len(sweep.runs), 'run')}, {done} done, {earlier}{to_train} to run")
+        parts.append(f"{counted(len(runs), 'run')}, {done} done, {earlier}{to_train} to run")
     if sweep.studies:
         total = sum(budget for _, budget in sweep.studies)
         spent = sum(planned.contents.trials_spent(*key) for key in sweep.studies)
         size = f"{counted(len(sweep.studies), 'study', 'studies')} of {counted(total, 'trial')}"
         parts.append(f"{size}, {spent} done, {total - spent} to run")
+    if repeats := sum(len(study.repeats) for study in planned.to_search):
+        parts.append(f"then {counted(repeats, 'run')} of the chosen settings")
     return f"Grid {sweep.plan.grid}: {'; '.join(parts)}."
 
 
@@ -52,7 +54,7 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
     placer = planned.placer(machines) if machines else None
     groups: dict[tuple[str, ...], list[Cell]] = defaultdict(list)
     for cell in plan.cells:
-        groups[cell.experiment, cell.dataset, cell.model].append(cell)
+        groups[cell.experiment, cell.dataset, cell.label or cell.model].append(cell)
     to_train, rows = {spec.run_id for spec in planned.to_train}, []
     for group, cells in groups.items():
         ids = {run_id for cell in cells for run_id in cell.run_ids}
@@ -60,11 +62,16 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
         runs = [sweep.runs[cell.run_ids[0]] for cell in cells]
         rows.append([*group, *map(str, counts), *_needs(runs, placer)])
     for search in plan.searches:
-        total = search.trials * len(search.study_ids)
-        spent = sum(contents.trials_spent(key, search.trials) for key in search.study_ids)
+        total = search.trials * len(study_ids := set(search.study_ids))
+        spent = sum(contents.trials_spent(key, search.trials) for key in study_ids)
+        if search.tuned_on is not None:
+            others = set(search.seeds) - {search.tuned_on}
+            total += len(others)
+            spent += sum(contents.choice(search, seed) in contents.finished for seed in others)
         typical = sweep.studies[search.study_ids[0], search.trials].typical_run
         counts, needs = (total, spent, total - spent), _needs([typical], placer)
-        rows.append([search.experiment, search.dataset, search.model, *map(str, counts), *needs])
+        group = (search.experiment, search.dataset, search.label or search.model)
+        rows.append([*group, *map(str, counts), *needs])
     labels = ["experiment", "dataset", "model"]
     header = [*labels, "runs", "done", "to run", "GB", "TFLOP", "placed on"]
     notes = ["GB and TFLOP are estimates for a row's largest run, or for a typical trial."]
@@ -76,7 +83,8 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
     _show(
         ReportTable(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes)
     )
-    print(*sweep.notes, outlook(planned), sep="\n")
+    caveats = dict.fromkeys(search.caveat for search in plan.searches if search.caveat)
+    print(*sweep.notes, *caveats, outlook(planned), sep="\n")
 
 
 def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
@@ -95,10 +103,10 @@ def show_ending(ended: Launch) -> None:
     for study in ended.fruitless:
         print(f"No trial of {study} finished. Change the search's space or settings.")
     concluded = len(sweep.studies) - len(ended.to_search) - len(ended.fruitless)
-    runs, studies = counted(len(sweep.runs), "run"), counted(len(sweep.studies), "study", "studies")
-    parts = [f"{ended.tally.done} of {runs}"] if sweep.runs else []
+    runs, studies = counted(len(ended.runs), "run"), counted(len(sweep.studies), "study", "studies")
+    parts = [f"{ended.tally.done} of {runs}"] if ended.runs else []
     parts += [f"{concluded} of {studies}"] if sweep.studies else []
-    verb = "is" if len(sweep.runs) + len(sweep.studies) == 1 else "are"
+    verb = "is" if len(ended.runs) + len(sweep.studies) == 1 else "are"
     folder = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     print(
         f"{' and '.join(parts)} {verb} in the store. "
@@ -126,7 +134,7 @@ def show_status(status: Status) -> None:
         for (name, _), cells in experiments.items():
             tally = status.contents.tally(run_id for cell in cells for run_id in cell.run_ids)
             datasets = _some_of(cell.dataset for cell in cells)
-            models = _some_of(cell.model for cell in cells)
+            models = _some_of(cell.label or cell.model for cell in cells)
             changes = cells[0].changes.items()
             shared = {k: v for k, v in changes if all(cell.changes.get(k) == v for cell in cells)}
             settings = describe_settings(cells[0].defaults | plan.settings | shared)
@@ -139,7 +147,8 @@ def show_status(status: Status) -> None:
     for job, state in status.jobs:
         slurm = f"{state}; " if state else ""
         print(f"Slurm job {job.job_id}: {slurm}last noted as: {job.last_word}. Log: {job.log}")
-    total = status.contents.tally(run_id for plan in status.plans for run_id in plan.run_ids)
+    planned = (run_id for plan in status.plans for run_id in plan.run_ids)
+    total = status.contents.tally([*planned, *status.contents.repeats.values()])
     if any(total):
         print(f"Runs in all: {total.done} done, {total.failed} failed, {total.missing} missing.")
 
@@ -197,7 +206,7 @@ def _show_studies(plans: Iterable[Plan], contents: Contents) -> None:
 def _standing(study: StudyRecord, budget: int, contents: Contents) -> list[str]:
     trials, complete = study.trials[:budget], study.complete(budget)
     conclusion = contents.conclusion(study.study_id, budget)
-    choice = next((t for t in complete if conclusion and t.run_id == conclusion.choice), None)
+    choice = study.trial_of(conclusion.choice) if conclusion else None
     shape = {k: v for k, v in choice.settings.items() if "hidden" in k} if choice else {}
     best = ""
     if complete:

@@ -15,6 +15,7 @@ from hpcgnn.cluster.workload import Workload
 from hpcgnn.errors import CannotWrite, HpcgnnError
 from hpcgnn.plan.cost import likely_work
 from hpcgnn.plan.request import RunRequest
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.failures import Failure, Outcome
 
 if TYPE_CHECKING:
@@ -143,6 +144,14 @@ class Schedule:
         resources = self._placer.resources(request.spec, is_last_try=history.leaves_one_try)
         return Attempt(request, likely_work(request.spec), resources, study, history)
 
+    def _add(self, runs: list[RunSpec]) -> None:
+        """They join the grid's own runs."""
+        fresh = (run for run in runs if run.run_id not in self._busy)
+        attempts = [self._attempt(RunRequest(run), None, History()) for run in fresh]
+        self._waiting.extend(deque([attempt]) for attempt in attempts)
+        self._busy.update(attempt.asked.spec.run_id for attempt in attempts)
+        self._workload.add(attempts)
+
     def _claim(self, attempt: Attempt) -> bool:
         """A trial comes claimed from its study, and a run keeps its claim between attempts."""
         run_id = attempt.asked.spec.run_id
@@ -190,12 +199,14 @@ class Schedule:
                 self._busy.add(request.spec.run_id)
                 self._waiting.append(deque([self._attempt(request, study, History())]))
                 return [self._waiting[-1]]
-        return []
+        return list(self._waiting)  # a study that has just ended may have added its repeats
 
     def _guarded[Answer](self, study: Study, step: Callable[[], Answer]) -> Answer | None:
         """A study that cannot go on costs no other work."""
         try:
-            return step()
+            answer = step()
+            self._add(study.take_repeats())
+            return answer
         except CannotWrite as error:
             study.close()
             self._stop_for(str(error))

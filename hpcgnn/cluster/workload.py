@@ -16,6 +16,11 @@ class Workload:
         self._runs_left, self._work_left = len(runs), sum(run.work for run in runs)
         self._total, self._total_work = self._left()
 
+    def add(self, runs: list[Attempt]) -> None:
+        """Runs that a study counted until it had chosen them."""
+        self._runs_left += len(runs)
+        self._work_left += sum(run.work for run in runs)
+
     def strike_off(self, run: Attempt) -> None:
         """One of the grid's own runs. A study counts its trials itself."""
         self._runs_left -= 1
@@ -35,5 +40,5 @@ class Workload:
     def _left(self) -> tuple[int, float]:
         runs, work = self._runs_left, self._work_left
         for study, typical in self._work_of_a_trial.items():
-            runs, work = runs + study.trials_left, work + study.trials_left * typical
+            runs, work = runs + study.runs_left, work + study.runs_left * typical
         return runs, work

@@ -32,6 +32,10 @@ def stable_hash(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def run_id_of(config_id: str, seed: int) -> str:
+    return stable_hash([config_id, seed])
+
+
 def plug_in_names(model: str, settings: Mapping[str, Any]) -> list[str]:
     components = (lookup_component(role, settings[role]) for role in COMPONENTS if role in settings)
     own = [component.name for component in components if component.is_plug_in]
@@ -130,7 +134,7 @@ class RunSpec:
 
     @cached_property
     def run_id(self) -> str:
-        return stable_hash([self.config_id, self.seed])
+        return run_id_of(self.config_id, self.seed)
 
     def __str__(self) -> str:
         return f"{self.dataset.name} {self.model} seed {self.seed}"

@@ -111,7 +111,7 @@ def _of_search(cell: SearchCell, plan: Plan, contents: Contents) -> dict[str, li
     parts: dict[str, list[Result]] = defaultdict(list)
     for seed, study_id in zip(cell.seeds, cell.study_ids, strict=True):
         found = contents.conclusion(study_id, cell.trials)
-        choice, ensemble = (found.choice, found.ensemble) if found else (None, None)
+        choice, ensemble = contents.choice(cell, seed), found.ensemble if found else None
         if found and not found.choice:
             choice = ensemble = f"{FRUITLESS} {study_id} {seed}"
         parts[""].append(Result(seed, choice, study_id))

@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from hpcgnn.data.info import Dataset
+from hpcgnn.plan.search import StudySpec
+from hpcgnn.plan.spec import RunSpec
 from hpcgnn.plan.validation import Validation
 from hpcgnn.search.selection import Candidate, choose, comparable_group
-from hpcgnn.store.studies import Trial
+from hpcgnn.store.studies import StudyRecord, Trial
 from hpcgnn.train.settings import NOISE_KINDS
 
 COLUMNS = [
@@ -24,6 +26,15 @@ def best_trial(trials: Sequence[Trial], validation: Validation, tolerance: float
         for place, t in enumerate(trials)
     ]
     return trials[choose(candidates, tolerance=tolerance).key]
+
+
+def repeats_of(spec: StudySpec, record: StudyRecord) -> list[RunSpec]:
+    """For a study that tunes once and has made its choice, that choice with each seed."""
+    conclusion = record.conclusion(spec.search.trials)
+    chosen = record.trial_of(conclusion.choice) if conclusion else None
+    if not (spec.repeats and chosen):
+        return []
+    return list(map(spec.run(chosen.model, chosen.settings).with_seed, spec.repeats))
 
 
 def best_first(

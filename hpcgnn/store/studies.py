@@ -66,6 +66,9 @@ class StudyRecord:
     def conclusion(self, budget: int) -> Conclusion | None:
         return next((found for found in self.conclusions if found.budget == budget), None)
 
+    def trial_of(self, run_id: str | None) -> Trial | None:
+        return next((trial for trial in self.trials if trial.run_id == run_id), None)
+
     def spent(self, budget: int) -> int:
         return sum(trial.state != "asked" for trial in self.trials[:budget])
 

@@ -72,7 +72,7 @@ def test_a_full_disk_stops_the_launch_which_resumes_once_there_is_room(small_dis
     [
         (GRID, "execute.write_run"),
         (SEARCH, "execute.write_run"),
-        (SEARCH, "search.study.write_study"),
+        (SEARCH, "search.trials.write_study"),
     ],
     ids=["a run", "a trial", "a study"],
 )

@@ -103,7 +103,7 @@ def test_a_study_that_cannot_be_saved_costs_no_other_run(monkeypatch):
     def full(*_):
         raise HpcgnnError("No space left on device.")
 
-    monkeypatch.setattr("hpcgnn.search.study.write_study", full)
+    monkeypatch.setattr("hpcgnn.search.trials.write_study", full)
     events = []
     options = {"datasets": [TINY], "models": ["gcn"], "seeds": [0], "settings": BRIEF}
     grid = '[[experiments]]\nname = "a"\n[[experiments]]\nname = "b"\nsearch.space.dropout = [0.1]'

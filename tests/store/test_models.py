@@ -39,7 +39,7 @@ def test_a_study_deletes_nothing_that_another_study_or_a_plan_needs():
 
 def test_a_study_that_is_still_running_keeps_its_trials_models(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("hpcgnn.search.study.Study._conclude", lambda study: study.close() or [])
+        patch.setattr("hpcgnn.search.trials.Trials.conclude", lambda _: [])
         assert search("ensemble = 4") is None
     search("ensemble = 1")
     assert len(kept("probabilities")) == len(kept("model")) == 4
