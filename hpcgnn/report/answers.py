@@ -124,7 +124,8 @@ def _lead(cell: Record) -> str:
         return f"{text}. A test of that needs {FEWEST_SEEDS} seeds."
     if cell["is_unanimous"] and cell["least_lead"] > 0 and cell["p_holm"] < LEVEL:
         return f"{text}, and it beats every other model (Holm {_p(cell['p_holm'])})."
-    return f"{text}, which is no significant lead." if cell["lead"] > 0 else f"{text}."
+    doubt = ", but it does not beat every other model significantly" if cell["lead"] > 0 else ""
+    return f"{text}{doubt}."
 
 
 def _graph(cell: Record | None) -> str:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from hpcgnn.report.figures.fonts import font_with
 from hpcgnn.report.table import Bold, ReportTable
 
-_LATEX_WIDTH, _LATEX_ROWS = 140, 40
+_LATEX_WIDTH, _LATEX_LINES = 165, 40
 _LONGEST_CELL = 60
 _LATEX_TEXT = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -41,11 +41,10 @@ def to_latex(table: ReportTable, label: str) -> str:
             if phrase
         ]
         table = replace(table, header=[table.header[0], "", ""], rows=rows, label_columns=3)
-    rows_a_page = _LATEX_ROWS // (2 if max(_widths(table)) > _LONGEST_CELL else 1)
     parts = [
-        replace(block, rows=block.rows[start : start + rows_a_page])
+        replace(block, rows=rows)
         for block in table.blocks(_LATEX_WIDTH, _LONGEST_CELL)
-        for start in range(0, len(block.rows), rows_a_page)
+        for rows in _pages(block.rows)
     ]
     # LaTeX numbers the tables, so the paper's number is left to the file's name.
     title = _latex(re.sub(r"^(One-layer GCN, )?Table \d\. ", "", table.title))
@@ -81,6 +80,20 @@ def latex_document(fragments: Mapping[str, str]) -> str:
         ]
     inputs = [f"\\input{{{path}}}\\clearpage" for path in fragments]
     return "\n".join([*lines, r"\begin{document}", *inputs, r"\end{document}", ""])
+
+
+def _pages(rows: list[list[str]]) -> list[list[list[str]]]:
+    """A long cell is wrapped, and so takes several lines."""
+    pages: list[list[list[str]]] = []
+    room = 0
+    for row in rows:
+        lines = 1 + max(map(len, row)) // _LONGEST_CELL
+        if lines > room:
+            pages.append([])
+            room = _LATEX_LINES
+        pages[-1].append(row)
+        room -= lines
+    return pages
 
 
 def _stand_in(letter: str) -> str:

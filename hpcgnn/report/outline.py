@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-import polars as pl
-
 from hpcgnn.report import searches
 from hpcgnn.report.answers import answers
 from hpcgnn.report.diagnostics import diagnoses
@@ -12,6 +10,7 @@ from hpcgnn.report.figures import embeddings
 from hpcgnn.report.figures import scores as score_figures
 from hpcgnn.report.figures.classes import of_classes
 from hpcgnn.report.figures.spec import FigureSpec
+from hpcgnn.report.finishing import finished
 from hpcgnn.report.papers import beside
 from hpcgnn.report.papers.figures import one_layer
 from hpcgnn.report.papers.numbering import numbered
@@ -27,18 +26,8 @@ from hpcgnn.report.whole_store import whole_store
 from hpcgnn.report.winners import best_results
 from hpcgnn.store.contents import Contents
 from hpcgnn.store.layout import Store
-from hpcgnn.train.settings import describe_settings
 
 _NOISE = ("feature-noise", "label-noise")
-_WITHOUT_SCORES = ("datasets", "gaps", "search-settings")
-_NAMING_THEIR_METRICS = (
-    "answers",
-    "main-table",
-    "all-scores",
-    "per-class",
-    *_NOISE,
-    *_WITHOUT_SCORES,
-)
 
 
 @dataclass(kw_only=True)
@@ -100,7 +89,7 @@ def section_part(
     return Part(
         section=section,
         title=section.title,
-        tables=_finished(section, tables),
+        tables=finished(section, tables),
         make_figures=figures,
         leading=leading,
     )
@@ -113,7 +102,7 @@ def whole_store_parts(sections: list[Section], store: Store) -> tuple[Part, Part
     found = diagnoses(best, store)
     tables = [answers(whole, sections, best, pairs, found)]
     if len(sections) > 1:
-        across = (*scores.main_table(whole), *comparisons.pairs(whole, pairs))
+        across = (*scores.main_table(whole), *comparisons.pairs(whole, pairs.drop_nulls("p")))
         tables += [
             replace(table, name=name, title=f"{table.title}, across all grids")
             for table, name in zip(across, ("all-scores", "all-paired-tests"), strict=True)
@@ -130,51 +119,11 @@ def whole_store_parts(sections: list[Section], store: Store) -> tuple[Part, Part
             yield from embeddings.tsne(whole, store, notes)
 
     return (
-        Part(section=whole, title="Answers", tables=_finished(whole, tables), leading=("answers",)),
+        Part(section=whole, title="Answers", tables=finished(whole, tables), leading=("answers",)),
         Part(
             section=whole,
             title="A closer look at the best results",
-            tables=_finished(whole, per_class(own)),
+            tables=finished(whole, per_class(own)),
             make_figures=figures,
         ),
-    )
-
-
-def _finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTable]:
-    """Each table carries its cautions, since it may be copied into a paper on its own."""
-    carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
-    caveats = [
-        f"{', '.join(runs['model'].unique(maintain_order=True))}: {caveat}"
-        for (caveat,), runs in carried.partition_by("caveat", as_dict=True).items()
-    ]
-    finished = []
-    for table in (table for table in tables if table.rows):
-        notes = [*table.notes, *(() if table.name in _WITHOUT_SCORES else caveats)]
-        if section.metric == "score" and table.name not in _NAMING_THEIR_METRICS:
-            metrics = section.describe(section.asked, lambda problem: problem.metric)
-            notes.append(f"The score is {metrics}.")
-        if section.follows_papers and section.settings:
-            notes.append(
-                f"Differs from the papers' protocol: {describe_settings(section.settings)}."
-            )
-        table = replace(table, notes=notes, frame=_with_metric_names(section, table.frame))
-        finished.append(numbered(table) if section.follows_papers else table)
-    return finished
-
-
-def _with_metric_names(section: Section, frame: pl.DataFrame) -> pl.DataFrame:
-    """Name each row's `metric`, and repeat a column such as `test_score_mean` under that name."""
-    objectives = {label: problem["objective"] for label, problem in section.problems.items()}
-    if not (scored := [name for name in frame.columns if "_score" in name]):
-        return frame
-    if "dataset" in frame.columns:
-        metric = pl.col("dataset").replace_strict(objectives, return_dtype=pl.String)
-    else:
-        first, *others = set(objectives.values())
-        metric = pl.lit(None if others else first, pl.String)
-    return frame.with_columns(metric=metric).with_columns(
-        pl.when(metric=objective).then(name).alias(alias)
-        for objective in dict.fromkeys(objectives.values())
-        for name in scored
-        if (alias := name.replace("_score", f"_{objective}")) not in frame.columns
     )

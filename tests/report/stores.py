@@ -31,6 +31,7 @@ name = "noise"
 vary = { feature_noise = [0, 0.2, 0.4] }
 """
 
+TITLES = {"cora": "Cora", "citeseer": "CiteSeer"}
 LEVEL = {"tag": 0.80, "gcn": 0.70, "gat": 0.69}
 FRAGILITY = {"tag": 0.5, "gcn": 0.1, "gat": 0.3}
 
@@ -97,5 +98,6 @@ def table(report, name, section=0):
 
 
 def cell(found, *labels, column):
+    labels = (TITLES.get(labels[0], labels[0]), *labels[1:])
     (row,) = (row for row in found.rows if tuple(row[: len(labels)]) == labels)
     return row[found.header.index(column)]

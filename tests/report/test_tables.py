@@ -22,7 +22,6 @@ from tests.search.test_search import SEARCH
 from tests.support import TINY, launch_here, stored_runs
 
 PLAIN = 'datasets = ["cora"]\nmodels = ["tag", "gcn"]\nseeds = [0, 1, 2]\n'
-TITLES = {"cora": "Cora", "citeseer": "CiteSeer"}
 
 
 def spread(by_seed):
@@ -78,17 +77,17 @@ def test_cells_are_means_over_the_finished_seeds_of_their_own_role(partial):
             assert cell(metrics, dataset, model, column="seconds") == f"{1 + np.mean([*f1]):.1f}"
             for level in (0, 0.2, 0.4):
                 noisy = scores(specs, dataset, model, feature_noise=level)
-                shown = cell(noise, TITLES[dataset], model, column=f"{level or 'clean'}")
+                shown = cell(noise, dataset, model, column=f"{level or 'clean'}")
                 assert shown.startswith(spread(noisy))
-    assert ["cora", "seeds", "3 of 4", "4", "3 of 4"] in accuracy.rows
+    assert ["Cora", "seeds", "3 of 4", "4", "3 of 4"] in accuracy.rows
     assert cell(noise, "Cora", "gat", column="clean").endswith("(3 of 4)")
 
 
 def test_gaps_are_listed_with_their_causes(partial):
     _, report = partial
     rows = table(report, "gaps").rows
-    assert ["cora", "main", "tag", "3", "failed: loss became nan", "1"] in rows
-    assert ["cora", "main", "gat", "1", "missing", "1"] in rows
+    assert ["Cora", "main", "tag", "3", "failed: loss became nan", "1"] in rows
+    assert ["Cora", "main", "gat", "1", "missing", "1"] in rows
     assert "Failed: 1. Missing: 1." in report.notes[0]
 
 
@@ -167,7 +166,7 @@ def test_the_answers_claim_no_more_than_the_seeds_allow(partial):
     best = table(report, "best-models")
     assert cell(best, "citeseer", "tag", column="lead significant?").startswith("yes")
     # On Cora, tag diverged on one seed.
-    (verdict,) = (row[1:3] for row in best.rows if row[0] == "cora")
+    (verdict,) = (row[1:3] for row in best.rows if row[0] == "Cora")
     assert verdict[0] == "tag ×3, gcn ×1" and verdict[1].startswith("no: the splits")
     fill(PLAIN, seeds=[0, 1], out="two")
     assert table(api.tables("two"), "best-models").rows[0][2] == "too few seeds (needs 3)"
@@ -221,7 +220,7 @@ def test_changed_data_under_one_name_stays_apart_and_gets_no_published_number(da
     expected = {}
     for version in (1, 2):
         data.add("cora", replace(small_graph, features=small_graph.features * version))
-        expected[f"cora (version {version})"] = spread(scores(fill(PLAIN), "cora", "gcn"))
+        expected[f"Cora (version {version})"] = spread(scores(fill(PLAIN), "cora", "gcn"))
     report = api.tables()
     accuracy = table(report, "table1-accuracy")
     assert {label: cell(accuracy, label, "test", column="gcn") for label in expected} == expected
@@ -233,7 +232,7 @@ def test_an_imported_pubmed_of_the_right_size_is_the_real_one(real_data):
     specs = fill(PLAIN, datasets=["pubmed", TINY], name="paper")
     beside = table(api.tables(), "measured-and-published")
     difference = 100 * statistics.mean(scores(specs, "pubmed", "tag").values()) - 87
-    assert [row[0] for row in beside.rows] == ["pubmed"] * 2
+    assert [row[0] for row in beside.rows] == ["PubMed"] * 2
     assert beside.rows[0][4:] == ["87", f"{difference:.1f}".replace("-", "−")]
 
 

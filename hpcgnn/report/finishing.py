@@ -1,0 +1,66 @@
+"""What every table of a section gets: its cautions, display names and named metric columns."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import polars as pl
+
+from hpcgnn.report.papers.numbering import numbered
+from hpcgnn.report.section import Section
+from hpcgnn.report.table import ReportTable
+from hpcgnn.train.settings import describe_settings
+
+_WITHOUT_SCORES = ("datasets", "gaps", "search-settings")
+_NAMING_THEIR_METRICS = (
+    *("answers", "main-table", "all-scores", "ablations", "feature-noise", "label-noise"),
+    *("metrics", "per-class", *_WITHOUT_SCORES),
+)
+
+
+def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTable]:
+    """Each table carries its cautions, since it may be copied into a paper on its own."""
+    carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
+    caveats = [
+        f"{', '.join(runs['model'].unique(maintain_order=True))}: {caveat}"
+        for (caveat,), runs in carried.partition_by("caveat", as_dict=True).items()
+    ]
+    done = []
+    for table in (table for table in tables if table.rows):
+        notes = [*table.notes, *(() if table.name in _WITHOUT_SCORES else caveats)]
+        if section.metric == "score" and table.name not in _NAMING_THEIR_METRICS:
+            metrics = section.describe(section.asked, lambda problem: problem.metric)
+            notes.append(f"The score is {metrics}.")
+        if section.follows_papers and section.settings:
+            notes.append(
+                f"Differs from the papers' protocol: {describe_settings(section.settings)}."
+            )
+        table = replace(table, notes=notes, frame=_with_metric_names(section, table.frame))
+        table = _with_headings(section, table)
+        done.append(numbered(table) if section.follows_papers else table)
+    return done
+
+
+def _with_headings(section: Section, table: ReportTable) -> ReportTable:
+    """The datasets' display names, down the side or across the top."""
+    headings = {label: section.heading(label) for label in section.problems}
+    if table.header[0] == "dataset":
+        return replace(table, rows=[[headings.get(a, a), *rest] for a, *rest in table.rows])
+    return replace(table, header=[headings.get(name, name) for name in table.header])
+
+
+def _with_metric_names(section: Section, frame: pl.DataFrame) -> pl.DataFrame:
+    """Name each row's `metric`, and repeat a column such as `test_score_mean` under that name."""
+    objectives = {label: problem["objective"] for label, problem in section.problems.items()}
+    if not (scored := [name for name in frame.columns if "_score" in name]):
+        return frame
+    if "dataset" in frame.columns:
+        metric = pl.col("dataset").replace_strict(objectives, return_dtype=pl.String)
+    else:
+        first, *others = set(objectives.values())
+        metric = pl.lit(None if others else first, pl.String)
+    return frame.with_columns(metric=metric).with_columns(
+        pl.when(metric=objective).then(name).alias(alias)
+        for objective in dict.fromkeys(objectives.values())
+        for name in scored
+        if (alias := name.replace("_score", f"_{objective}")) not in frame.columns
+    )
