@@ -110,7 +110,8 @@ def _effects(studies: list[list[Trial]]) -> Iterator[Record]:
             "setting": name,
             # A value that was drawn once or twice is drawn towards the middle.
             "best_values": max(groups, key=lambda g: (sum(groups[g]) + 1) / (len(groups[g]) + 2)),
-            "explained": max(float(explained), 0.0),
+            # A setting that few trials use can explain only their part of the whole.
+            "explained": max(float(explained), 0.0) * count / sum(map(len, studies)),
             "trials": count,
         }
 

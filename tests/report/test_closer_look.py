@@ -23,7 +23,7 @@ def test_per_class_scores_are_scikit_learn_s(data, small_graph):
     predictions = np.array(api.train("shop", "gcn", settings=BRIEF)["predictions"])
     test = random_split(small_graph, 0).test
     expected = precision_recall_fscore_support(
-        small_graph.labels[test], predictions[test], zero_division=np.nan
+        small_graph.labels[test], predictions[test], average=None, zero_division=np.nan
     )
     report = api.tables()
     found = report.frames["per-class"]["precision", "recall", "f1", "test_nodes"]
@@ -44,9 +44,12 @@ def test_the_setting_that_made_the_scores_is_named_first():
     (found,) = settings_that_mattered({("cora", "gcn"): [trials]})
     norm, lr = found.frame.to_dicts()
     assert (norm["setting"], norm["best_values"]) == ("norm", "layer")
-    groups = [[t.score for t in trials if t.params["norm"] == n] for n in ("none", "layer")]
-    assert norm["explained"] == pytest.approx((stats.kruskal(*groups).statistic - 1) / 58)
-    assert lr["explained"] < 0.1
+    by_norm = [[t.score for t in trials if t.params["norm"] == n] for n in ("none", "layer")]
+    by_lr = np.split(np.array([t.score for t in sorted(trials, key=lambda t: t.params["lr"])]), 3)
+    for row, groups in ((norm, by_norm), (lr, by_lr)):
+        spare = len(groups) - 1
+        expected = (stats.kruskal(*groups).statistic - spare) / (len(trials) - 1 - spare)
+        assert row["explained"] == pytest.approx(expected)
 
 
 def test_a_name_that_no_font_covers_is_spelt_out_in_the_caption():

@@ -93,9 +93,10 @@ def test_awkward_names_stay_text(awkward, monkeypatch):
 def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     fill(STUDY, skip=lambda spec: spec.seed == 3 and spec.model == "gat")
     fill(STUDY + "\n[vary]\nlr = [1, 2, 3, 4]", seeds=[0], settings={"epochs": 9})
+    fill('names.cora = "书 Möbel Łódź"' + STUDY, seeds=[0], name="named")
     report = api.report(figures=False)
     text = compile_latex(report.folder)
-    for name in ("=1+1", "b & <i>%", "bad{x}$|#", "(continued)"):
+    for name in ("=1+1", "b & <i>%", "bad{x}$|#", "(continued)", "[4E66]"):
         assert name in text
     assert r"\textbf{" in (report.folder / "grid/table1-accuracy.tex").read_text()
 

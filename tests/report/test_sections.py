@@ -122,8 +122,13 @@ def test_a_choice_that_is_carried_between_splits_is_marked():
 
 
 def test_a_noise_study_is_one_section_with_one_table_and_one_figure():
-    axes = 'label_noise = [0, 0.2, 0.4]\nlabel_noise_kind = ["uniform", "pair"]\n'
-    grid = f'{PLAIN}settings.label_noise_on_val = true\n[vary]\n{axes}loss = ["cross_entropy", "symmetric"]'
+    grid = f"""{PLAIN}
+        settings.label_noise_on_val = true
+        [vary]
+        label_noise = [0, 0.2, 0.4]
+        label_noise_kind = ["uniform", "pair"]
+        loss = ["cross_entropy", "symmetric"]
+    """
     specs = fill(grid, models=["gcn"])
     (part,) = api.tables().parts
     (found,) = filter(part.leads, part.tables)

@@ -31,6 +31,7 @@ def gains(section: Section) -> Iterator[ReportTable]:
         .select(
             "dataset",
             "cell",
+            "experiment",
             model="model_main",
             family="family_main",
             family_right="family",
@@ -44,7 +45,7 @@ def gains(section: Section) -> Iterator[ReportTable]:
         )
         .with_columns(pl.col("over").str.strip_chars())
     )
-    cells = paired_test(section, differences, ["dataset", "over", "model", "cell"])
+    cells = paired_test(section, differences, ["dataset", "experiment", "over", "model", "cell"])
     theirs = published(section, "gnn-mlp", 2).select(
         "dataset",
         model="method",
@@ -69,8 +70,8 @@ def gains(section: Section) -> Iterator[ReportTable]:
             else percent(cell["published"], signed=True)
         )
 
-    named = {"head=none": "only GNN", "mlp": "only MLP"}
-    long = cells.with_columns(pl.col("over").replace(named)).join(
+    is_named = pl.col("over").n_unique().over("experiment") == 1
+    long = cells.with_columns(over=pl.when(is_named).then("experiment").otherwise("over")).join(
         pl.DataFrame({"line": lines}), how="cross", maintain_order="left_right"
     )
     models, rows = pivot(long, ["dataset", "over", "line"], "model", show)
