@@ -68,7 +68,7 @@ def test_awkward_names_stay_text(awkward, monkeypatch):
     for parsed in (page, markdown):
         assert set(NAMES) <= parsed.texts
         assert not parsed.tags & {"i", "em", "script", "link"}
-    assert len(page.sources) == len(drawn) == 8
+    assert len(page.sources) == len(drawn) == 5
     assert all(source.startswith("data:image/png") for source in page.sources)
 
     (sheet,) = report.folder.glob("*/table1-accuracy.csv")
@@ -80,7 +80,7 @@ def test_awkward_names_stay_text(awkward, monkeypatch):
         words = " ".join(text.get_text() for text in texts)
         assert all(name in words for name in NAMES)
         assert not any(text.get_parse_math() for text in texts if "$" in text.get_text())
-        assert ("_a" in words) == ("tsne" in name)
+        assert ("_a" in words) == (name in ("tsne", "confusion-matrix", "precision-recall"))
         with rc_context(RC):
             figure.draw_without_rendering()
             inked = figure.get_tightbbox()

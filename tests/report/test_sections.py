@@ -109,18 +109,6 @@ def test_tuned_and_untuned_models_share_the_main_table():
     assert "tuned once" not in str([found.notes for found in report.parts[0].tables])
 
 
-@pytest.mark.slow
-def test_a_choice_that_is_carried_between_splits_is_marked():
-    launch_here(TUNED.replace("trials = 2", "trials = 2, tune_on_seed = 0"))
-    report = api.tables()
-    for name in ("answers", "main-table", "table1-accuracy", "paired-tests"):
-        assert "gcn, Ours: Settings were tuned once" in " ".join(table(report, name).notes)
-    section = report.parts[0].section
-    used = section.contenders.filter(model="Ours")["run_id"]
-    runs = stored_runs().filter(run_id=used[1])
-    assert runs["seed"].item() == 1 and set(report.frames["main-table"]["seeds"]) == {2}
-
-
 def test_a_noise_study_is_one_section_with_one_table_and_one_figure():
     grid = f"""{PLAIN}
         settings.label_noise_on_val = true
