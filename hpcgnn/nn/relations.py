@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from hpcgnn.data.graph import Graph
 from hpcgnn.data.info import GraphSize
-from hpcgnn.data.rows import release, row_blocks
+from hpcgnn.data.rows import offsets_of, release, row_blocks
 
 MOST_RELATIONS = 8
 """In one direction. Each costs a whole layer, so beyond this the rarest share the last one."""
@@ -71,13 +71,10 @@ class Relations(NamedTuple):
         graph = self.aligned(graph)
         forward = [graph.adjacency]
         if _has_values(graph):
-            (sources, targets), relation = graph.edge_index.astype(np.int32), self._of_edges(graph)
-            weights = np.ones(len(sources), np.float32)
-            if graph.edge_weight is not None:
-                weights = np.abs(graph.edge_weight)
+            relation = self._of_edges(graph)
             forward = [
-                sp.csr_array((weights[own], (targets[own], sources[own])), graph.adjacency.shape)
-                for own in (relation == number for number in range(max(self.of_kinds) + 1))
+                _matrix_of(graph, np.flatnonzero(relation == number))
+                for number in range(max(self.of_kinds) + 1)
             ]
         return forward + [matrix.T.tocsr() for matrix in forward if self.reverses]
 
@@ -99,6 +96,18 @@ def most_relations(size: GraphSize, direction: str) -> int:
 
 def _has_values(graph: Graph) -> bool:
     return graph.edge_weight is not None or graph.edge_type is not None
+
+
+def _matrix_of(graph: Graph, edges: np.ndarray) -> sp.csr_array:
+    """Of the edges at these places in `edge_index`, which has the order of a matrix already."""
+    sources, offsets = graph.adjacency.indices, graph.adjacency.indptr
+    if (counts := graph.parallel_edges) is not None:
+        sources, offsets = sources.repeat(counts), offsets_of(counts)[offsets]
+    weights = np.ones(len(edges), "f4") if graph.edge_weight is None else graph.edge_weight[edges]
+    parts = np.abs(weights), sources[edges], edges.searchsorted(offsets).astype(offsets.dtype)
+    matrix = sp.csr_array(parts, graph.adjacency.shape)
+    matrix.sum_duplicates()
+    return matrix
 
 
 def _kinds(graph: Graph, edges: slice = slice(None)) -> np.ndarray:

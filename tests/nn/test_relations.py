@@ -107,6 +107,18 @@ def test_the_rarest_of_many_types_share_a_relation():
     assert (len(sizes), sizes) == (MOST_RELATIONS, [10, 9, 8, 7, 6, 5, 4, 3 + 2 + 1])
 
 
+@pytest.mark.parametrize("types", [0, 3, 12])
+def test_the_relations_add_up_to_the_magnitudes_of_all_edges(types):
+    graph = valued_graph(types=types, directed=True, nodes=12)
+    signs = np.random.default_rng(0).choice(np.float32([-1, 1]), len(graph.edge_weight))
+    expected = np.zeros((12, 12))
+    np.add.at(expected, tuple(graph.edge_index[::-1]), graph.edge_weight)
+    graph = replace(graph, edge_weight=graph.edge_weight * signs)
+    matrices = Relations.fit(graph).matrices(graph)
+    np.testing.assert_array_equal(sum(matrices).toarray(), expected)
+    assert all(matrix.nnz == np.count_nonzero(matrix.toarray()) for matrix in matrices)
+
+
 def test_both_directions_change_nothing_on_an_undirected_graph():
     forward, both = (fit(GRAPHS["plain"], "gcn", settings).curves for settings in (BASE, BOTH))
     assert forward == both
