@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Heavy imports happen inside the commands."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Any
@@ -63,6 +65,7 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)
     outlive_readers()
+    atexit.register(gc.freeze)  # Python's last collections would walk all of torch's objects
     try:
         app(prog_name="hpcgnn")
     except BaseException as error:  # a panic in polars is no Exception
