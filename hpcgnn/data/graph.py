@@ -94,24 +94,6 @@ class Graph:
         pairs = np.array([sources, targets], np.int64)
         return pairs if self.parallel_edges is None else pairs.repeat(self.parallel_edges, axis=1)
 
-    def reordered(self, order: np.ndarray) -> Self:
-        """The same graph, whose node i is this one's node `order[i]`."""
-        edges = merge_edges(
-            np.argsort(order)[self.edge_index],
-            len(order),
-            directed=True,
-            weights=self.edge_weight,
-            types=self.edge_type,
-            type_count=len(self.edge_type_names),
-        )
-        return replace(
-            self,
-            **edges._asdict(),
-            features=self.features[order],
-            labels=self.labels[order],
-            given_splits=self.given_splits[:, order],
-        )
-
     def with_edges_like(self, *, is_weighted: bool, type_names: Sequence[str]) -> Self:
         """This graph for a model that was trained on another one, with or without edge values.
 

@@ -16,7 +16,6 @@ import polars as pl
 from hpcgnn import __version__
 from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.encoder import GraphEncoder
-from hpcgnn.data.graph import Graph
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.tables.read import encode_graph
 from hpcgnn.data.tables.sources import GraphSource, TableSource
@@ -60,8 +59,9 @@ class ExportedModel:
         on_event: OnEvent = ignore,
     ) -> pl.DataFrame:
         """Each node's `id`, `prediction` and `probability`, in the order of `nodes`."""
+        # Sums round by the order of their terms, so the nodes are scored in the order of their ids.
         graph, notes, ids, _ = encode_graph(
-            self.encoder, nodes, edges, encoding=encoding, decimal=decimal
+            self.encoder, nodes, edges, encoding=encoding, decimal=decimal, sorts_nodes=True
         )
         if unknown := self.relations.count_unknown(graph) // (1 if graph.is_directed else 2):
             notes.append(
@@ -72,17 +72,13 @@ class ExportedModel:
             on_event(Notice(note.strip()))
         if ids is None:
             ids = pl.int_range(len(graph.labels), eager=True)
-        raw, calibration = self._raw_probabilities(graph, ids), self.model.calibration
+        raw = self.model.model.predict_proba(graph)[ids.arg_sort().arg_sort().to_numpy()]
+        calibration = self.model.calibration
         calibrated = calibration.apply(raw)
         table = prediction_table(ids, self.class_names, calibrated, calibration.decide(raw))
         if probabilities:
             return table.hstack(named_columns("p", self.class_names, calibrated))
         return table
-
-    def _raw_probabilities(self, graph: Graph, ids: pl.Series) -> np.ndarray:
-        # Sums round by the order of their terms, so the nodes are scored in the order of their ids.
-        order = ids.arg_sort().to_numpy()
-        return self.model.model.predict_proba(graph.reordered(order))[np.argsort(order)]
 
     def save(self, to: Path | str, *, force: bool = False) -> None:
         header = {

@@ -48,7 +48,12 @@ def test_the_order_of_the_nodes_changes_no_bit_of_the_table():
     graph = generate(Recipe(nodes=300, degree=12, features=9, classes=3, density=0.4))
     graph = replace(graph, features=np.where(as_dense(graph.features), 1.7, -0.3).astype("f4"))
     order = np.random.default_rng(0).permutation(300)
-    np.testing.assert_array_equal(table_of(graph.reordered(order))[1], table_of(graph)[1][order])
+    moved = replace(
+        graph,
+        adjacency=graph.adjacency[order][:, order].sorted_indices(),
+        features=graph.features[order],
+    )
+    np.testing.assert_array_equal(table_of(moved)[1], table_of(graph)[1][order])
 
 
 def test_each_type_and_direction_gets_columns_of_its_own():

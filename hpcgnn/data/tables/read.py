@@ -49,10 +49,12 @@ def encode_graph(
     *,
     encoding: str | None = None,
     decimal: str | None = None,
+    sorts_nodes: bool = False,
 ) -> Imported:
     """New tables as a graph without labels, whose features mean what the imported graph's do.
 
     Rows and columns may come in any order, and columns that the encoder does not use are ignored.
+    With `sorts_nodes`, the graph has its nodes in the order of their ids, and not of the rows.
     """
     options = TableOptions(
         encoding=encoding,
@@ -73,6 +75,12 @@ def encode_graph(
     edge_table = sources.open("edges", is_header, options)
     edge_list, edge_notes = encoder.edges.transform(edge_table, ids, options.decimal)
     features, notes = encoder.features.transform(table, ids, edge_list.edge_index, options.decimal)
+    del table, edge_table
+    if sorts_nodes:
+        order = ids.arg_sort().to_numpy()
+        places = np.argsort(order).astype(np.int32)
+        edge_list = edge_list._replace(edge_index=places[edge_list.edge_index])
+        features = features[order]
     graph = Graph.build(
         **edge_list._asdict(),
         features=features,
