@@ -44,8 +44,8 @@ def outlook(planned: Launch) -> str:
         spent = sum(planned.contents.trials_spent(*key) for key in sweep.studies)
         size = f"{counted(len(sweep.studies), 'study', 'studies')} of {counted(total, 'trial')}"
         parts.append(f"{size}, {spent} done, {total - spent} to run")
-    if repeats := sum(len(study.repeats) for study in planned.to_search):
-        parts.append(f"then {counted(repeats, 'run')} of the chosen settings")
+    if repeats := sum(len(study.other_seeds) for study in planned.to_search):
+        parts.append(f"then {counted(repeats, 'more run')} of the chosen settings")
     return f"Grid {sweep.plan.grid}: {'; '.join(parts)}."
 
 

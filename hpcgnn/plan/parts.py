@@ -13,6 +13,7 @@ from hpcgnn.plan.record import Role
 from hpcgnn.plan.search import Search
 from hpcgnn.plan.spec import ACROSS_MODELS
 from hpcgnn.registry import MODELS, check_model, is_plug_in
+from hpcgnn.train.plug_ins import misnamed
 from hpcgnn.train.settings import NOISE_KINDS, written
 
 
@@ -168,6 +169,8 @@ def _models(experiment: Experiment, grid: Grid, chosen: Sequence[str] | None) ->
     for name in chosen or listed:
         if name in grid.define:
             check_model(grid.define[name].model or name)
+        elif "." in name and not is_plug_in(name):
+            raise misnamed(name)
         elif name not in MODELS and not is_plug_in(name):
             raise unknown_name("model", name, {*MODELS, *grid.define})
     if not chosen:

@@ -98,6 +98,11 @@ class StudySpec:
     def validation(self) -> Validation:
         return Validation.of(self.dataset, self.settings, self.seed)
 
+    @property
+    def other_seeds(self) -> set[int]:
+        """Its choice has been trained with its own seed already."""
+        return set(self.repeats) - {self.seed}
+
     def splits_otherwise(self, seed: int) -> bool:
         """Whether another seed divides the nodes in another way than this study's does."""
         if self.settings.get("split") == "given":

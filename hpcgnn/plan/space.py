@@ -9,6 +9,7 @@ from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.plan.arguments import checked_value, folded, is_argument, one_by_one, setting_of
 from hpcgnn.plan.validation import validation_settings
 from hpcgnn.registry import is_plug_in, settings_in_use
+from hpcgnn.train.components import lookup_component
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
 
 _NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", "use_as", *PLACEMENT_SETTINGS}
@@ -116,9 +117,19 @@ class Space:
         drawn: dict[str, Any] = {}
         for name, dimension in self.dimensions.items():
             so_far = Settings(**{**self.fixed, **drawn, **self.use_of(model)})
-            if setting_of(name) in settings_in_use(model, so_far):
+            is_used = setting_of(name) in settings_in_use(model, so_far)
+            if is_used and not self._is_for_another_choice(name, so_far):
                 drawn = folded(drawn | {name: dimension.draw(trial, name)}, self.fixed)
         return model, drawn
+
+    def _is_for_another_choice(self, name: str, settings: Settings) -> bool:
+        """As `loss_args.q` is, where the search has drawn a loss that takes no `q`."""
+        role, _, argument = name.partition("_args.")
+        choices = self.dimensions.get(role)
+        if not (argument and isinstance(choices, Categorical)):
+            return False
+        takers = [c for c in choices.values if lookup_component(role, c).may_take(argument)]
+        return bool(takers) and getattr(settings, role) not in takers
 
     def flattened(self, recipe: Mapping[str, Any]) -> dict[str, Any]:
         """A table of arguments is taken apart, unless it is searched as a whole."""

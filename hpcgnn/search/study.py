@@ -35,7 +35,7 @@ class Study:
         self._handed_out: set[str] = set()
         self._next_look = -math.inf
         self._spent = self._trials.spent
-        self._repeats_left = len(set(spec.repeats) - {spec.seed})
+        self._repeats_left = len(spec.other_seeds)
 
     @property
     def runs_left(self) -> int:
@@ -47,7 +47,7 @@ class Study:
             return []
         self._repeats_left = 0
         repeats = repeats_of(self.spec, self._trials.record)
-        return [run for run in repeats if run.seed != self.spec.seed]
+        return [run for run in repeats if run.seed in self.spec.other_seeds]
 
     def ask(self, busy: Container[str]) -> RunRequest | None:
         """The next request, claimed, or None while it waits for `busy` runs or other launches."""

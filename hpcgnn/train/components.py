@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from hpcgnn.errors import HpcgnnError, unknown_name
-from hpcgnn.train.plug_ins import load
+from hpcgnn.train.plug_ins import load, misnamed
 from hpcgnn.train.ranges import NOT_NEGATIVE, UP_TO_ONE, Range, checked_number
 
 type Check = Callable[[str, Any], Any]
@@ -39,6 +39,9 @@ class Component:
         given = json.loads(arguments)
         make = (load if self.is_plug_in else resolve_name)(str(self.target))
         return partial(make, **given) if _awaits_two(make, given) else make(**given)
+
+    def may_take(self, argument: str) -> bool:
+        return self.is_plug_in or argument in self.arguments
 
     def checked(self, setting: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Only its own code knows a plug-in's arguments."""
@@ -121,6 +124,8 @@ COMPONENTS = {
 def lookup_component(setting: str, name: Any) -> Component:
     if isinstance(name, str) and ":" in name:
         return Component(name=name, target=name, is_plug_in=True)
+    if isinstance(name, str) and "." in name:
+        raise misnamed(name)
     if not isinstance(name, str) or name not in COMPONENTS[setting]:
         raise unknown_name(f"value of {setting},", str(name), COMPONENTS[setting])
     return COMPONENTS[setting][name]

@@ -77,7 +77,8 @@ class ForeignModules:
         if graph.edge_type_names and "num_relations" in self._parameters:
             names.add("num_relations")
         passes_on = getattr(self._class, "supports_edge_attr", False)
-        if attribute_count(graph) and ("edge_dim" in self._parameters or passes_on):
+        wants_attributes = attribute_count(graph) or self._class.__name__ == "GINEConv"
+        if wants_attributes and ("edge_dim" in self._parameters or passes_on):
             names.add("edge_dim")
         if "deg" not in self._parameters and self._class.__name__ == "PNA":
             names.add("deg")

@@ -71,7 +71,8 @@ def _blaming(kind: str, name: str) -> Iterator[None]:
         raise PlugInFailed(f"The {kind} {name} cannot be used. {error}") from error
     except Exception as error:
         cause = described(error).rstrip(".")
-        raise PlugInFailed(f"The {kind} {name} failed: {cause}. {_CONTRACTS[kind]}") from error
+        cause += "" if cause.endswith("?") else "."
+        raise PlugInFailed(f"The {kind} {name} failed: {cause} {_CONTRACTS[kind]}") from error
 
 
 def _built(name: str, settings: Settings, ring: Graph) -> NodeClassifier:

@@ -19,6 +19,7 @@ from hpcgnn.errors import HpcgnnError, unknown_name
 from hpcgnn.train.frozen_modules import FrozenModule, importing_from
 
 _LIBRARIES = ("torch", "torch_geometric", "hpcgnn")
+_GENERATED_BY_PYG = "torch_geometric."
 _PYG_MODELS = "torch_geometric.nn.models.basic_gnn"
 
 
@@ -57,6 +58,8 @@ def load(name: str, folder: Path | None = None) -> Callable[..., Any]:
     module_name, colon, attribute = name.rpartition(":")
     if module_name == "__main__":
         raise HpcgnnError(f"Put {attribute} in a module of its own, so that workers can import it.")
+    if module_name.endswith(".py") or "/" in module_name:
+        raise misnamed(name)
     if colon and str(folder) not in sys.path:
         sys.path.append(str(folder))
     try:
@@ -76,11 +79,19 @@ def load(name: str, folder: Path | None = None) -> Callable[..., Any]:
     raise unknown_name(f"name in {module.__name__},", attribute, defined)
 
 
+def misnamed(name: str) -> HpcgnnError:
+    return HpcgnnError(
+        f"Name a plug-in as module:Name, not {name!r}. The class MyNet in the file "
+        "models/mine.py is models.mine:MyNet."
+    )
+
+
 def described(error: Exception) -> str:
     """The error in one line, with the place in the user's own code where it arose."""
     frames = traceback.extract_tb(error.__traceback__)
     ours = Path(__file__).parents[1]
     own = [f for f in frames if _is_users(f.filename) and not Path(f.filename).is_relative_to(ours)]
+    own = [f for f in own if not Path(f.filename).name.startswith(_GENERATED_BY_PYG)]
     place = f" ({own[-1].filename}, line {own[-1].lineno})" if own else ""
     return f"{type(error).__name__}: {str(error).partition(chr(10))[0]}{place}"
 

@@ -199,6 +199,7 @@ def test_both_directions_reach_a_plug_in_as_types():
         (own(Lazy), {}),
         (own(SimpleNet), {}),
         ("RGCNConv", {}),
+        ("GINEConv", {}),
         ("TransformerConv", {"layer_args": {"edge_dim": 1, "heads": 2}}),
         ("SGConv", {"layer_args": {"cached": True}, "hidden": [8]}),
         ("GatedGraphConv", {"layer_args": {"num_layers": 1}}),
@@ -224,6 +225,10 @@ def test_it_trains_on_a_plain_graph_and_is_saved(name, changes):
         ("GIN", {"hidden": [8, 4, 4]}, "GIN has one hidden width"),
         ("GIN", {"layer_args": {"jk": "cat"}}, "its arguments are model_args, not layer_args"),
         ("PointGNNConv", {}, "The layer PointGNNConv failed"),
+        ("EdgeConv", {}, r"The layer EdgeConv failed: [^/]*$"),
+        ("mine.py:MyNet", {}, "Name a plug-in as module:Name"),
+        ("mine.MyNet", {}, "Name a plug-in as module:Name"),
+        ("gcn", {"loss": "mine.loss"}, "Name a plug-in as module:Name"),
         (own(OfAPaper), {}, r"missing 1 required .* Model\(in_channels, out_channels, "),
     ],
 )
