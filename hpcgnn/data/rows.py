@@ -24,10 +24,10 @@ def row_blocks(matrix: np.ndarray | sp.csr_array) -> Iterator[slice]:
     """Runs of whole rows with about `VALUES_A_BLOCK` stored values each."""
     rows = matrix.shape[0]
     if isinstance(matrix, np.ndarray):
-        starts = np.arange(0, rows, max(1, VALUES_A_BLOCK // max(matrix[:1].size, 1)))
-    else:
-        marks = np.arange(0, matrix.nnz, VALUES_A_BLOCK, dtype=matrix.indptr.dtype)
-        starts = np.searchsorted(matrix.indptr, marks)
+        step = max(1, VALUES_A_BLOCK // max(matrix[:1].size, 1))
+        return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+    marks = np.arange(0, matrix.nnz, VALUES_A_BLOCK, dtype=matrix.indptr.dtype)
+    starts = np.searchsorted(matrix.indptr, marks)
     return (slice(*ends) for ends in pairwise(np.union1d(starts, [0, rows]).tolist()))
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hpcgnn.data.node_rows import NodeRows
 from hpcgnn.kernels.process_group import ProcessGroup
 
 
@@ -19,6 +20,12 @@ class Partition:
     def rows_of(self, nodes: np.ndarray) -> np.ndarray:
         """The rows at which this worker holds those of `nodes` that it owns."""
         return np.searchsorted(self.nodes, nodes[self.owns(nodes)])
+
+    def of_all(self, own: np.ndarray) -> NodeRows:
+        """The rows of all nodes, left where they are. `own` has one for each of this worker's."""
+        places = np.full(self.whole_size, -1)
+        places[self.nodes] = np.arange(len(own))
+        return NodeRows(own, places, self.group.summed)
 
     def assemble(self, x: Tensor, nodes: np.ndarray) -> Tensor:
         """The rows of `nodes` on every worker, from `x`, which has a row for each that it owns."""

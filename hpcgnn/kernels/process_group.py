@@ -55,11 +55,17 @@ class ProcessGroup:
             return int(number)
         return int(self.sum_(torch.tensor([int(number)], device=self.device)))
 
+    def summed(self, array: np.ndarray) -> np.ndarray:
+        """The sum over the workers. It may overwrite `array`."""
+        if self.size == 1:
+            return array
+        return self.sum_(torch.from_numpy(array).to(self.device)).cpu().numpy()
+
     def gather(self, array: np.ndarray) -> np.ndarray:
         """Every worker's array, stacked."""
         stack = np.zeros((self.size, *array.shape), array.dtype)
         stack[self.rank] = array
-        return self.sum_(torch.from_numpy(stack).to(self.device)).cpu().numpy()
+        return self.summed(stack)
 
     def swap(self, sent: Tensor, to_each: list[int], of_each: list[int]) -> Callable[[], Tensor]:
         """Start to send each worker its count of rows. The answer waits for the rows that come."""

@@ -13,6 +13,7 @@ from hpcgnn.learners.base import State, Trained, check_features
 from hpcgnn.learners.degrees import DegreeFeatures
 from hpcgnn.nn.relations import Relations
 from hpcgnn.registry import is_plug_in, lookup, settings_in_use
+from hpcgnn.steps import STEPS
 from hpcgnn.task.scaling import Scaler
 from hpcgnn.task.task import Task
 from hpcgnn.train.hardware import default_device, describe, tuned_process
@@ -47,7 +48,7 @@ class GNN:
                 return stopped
             trainer.release()
             network, embedded = trainer.network, control.embedded
-            last_predictions = network.logits_of(test).argmax(dim=1).numpy()
+            last_predictions = network.predictions(test)
             network.load(trainer.best_weights())
             fitted = FittedGNN(
                 model=self.model,
@@ -59,8 +60,11 @@ class GNN:
                 degrees=degrees,
                 weights=network.weights(),
             )
+            probabilities = trainer.loss.probabilities_of_all(network.logits(val, test))
+            if control.group.size > 1 and not control.own_rows_only:
+                probabilities = network.partition.of_all(probabilities)[:]
             fitted.history = History(
-                probabilities=trainer.loss.probabilities_of_all(network.logits(val, test)),
+                probabilities=probabilities,
                 last_test_predictions=last_predictions,
                 embeddings=None if embedded is None else network.embeddings(embedded).numpy(),
                 training=Training(
@@ -89,6 +93,7 @@ class FittedGNN(Trained):
     """Under the names and in the shapes of PyG's layers."""
 
     def predict_proba(self, graph: Graph) -> np.ndarray:
+        STEPS.info("scoring the nodes with %s", self.model)
         logits = self._network(graph).logits()
         return LOSSES[lookup(self.model).loss].probabilities_of_all(logits)
 

@@ -4,6 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from hpcgnn.data.node_rows import AnyRows, NodeRows
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.task.metrics import METRICS
 from hpcgnn.task.splits import rare_classes
@@ -11,6 +12,8 @@ from hpcgnn.task.task import Task
 
 _SLOPES = (0.01, 100)
 _PENALTY_ON_BIASES = 0.05
+_MOST_VALUES_FITTED, _FEWEST_NODES_FITTED = 1 << 21, 10_000
+"""The slope and the biases are few, so a sample of a large graph's validation nodes will do."""
 
 
 class Calibration(NamedTuple):
@@ -26,7 +29,7 @@ class Calibration(NamedTuple):
     def fit(
         cls,
         task: Task,
-        probabilities: np.ndarray,
+        probabilities: AnyRows,
         *,
         is_weighted: bool = False,
         thresholds: np.ndarray | None = None,
@@ -38,19 +41,27 @@ class Calibration(NamedTuple):
         """
         ranks, (nodes, labels) = METRICS[task.objective].ranks, task.val
         with_biases = ranks or is_weighted or thresholds is not None
-        fitted = cls(*_slope_and_biases(task, probabilities[nodes], with_biases), thresholds)
+        of_val = NodeRows.of(probabilities).pick(nodes)
+        fitted = cls(*_slope_and_biases(task, of_val, with_biases), thresholds)
         if thresholds is not None or not ranks:
             return fitted
-        calibrated, thresholds = fitted.apply(probabilities[nodes]), np.full(task.classes, np.nan)
-        for rare in np.flatnonzero(rare_classes(task.graph.labels, task.classes)):
-            thresholds[rare] = _threshold_of_best_f1(calibrated[:, rare], labels == rare)
+        rare = np.flatnonzero(rare_classes(task.graph.labels, task.classes))
+        calibrated = of_val.map(lambda rows: fitted.apply(rows)[:, rare])
+        thresholds = np.full(task.classes, np.nan)
+        for label, scores in zip(rare, calibrated.T, strict=True):
+            thresholds[label] = _threshold_of_best_f1(scores, labels == label)
         return fitted._replace(thresholds=thresholds)
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.exp(_log_softmax(self.slope * log_probabilities(probabilities) + self.biases))
+        return NodeRows.of(probabilities).map(
+            lambda rows: np.exp(_log_softmax(self.slope * log_probabilities(rows) + self.biases))
+        )
 
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+    def decide(self, probabilities: AnyRows) -> np.ndarray:
         """The rare class that passes its threshold by most, or else the most probable other one."""
+        return NodeRows.of(probabilities).map(self._decide)
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         if self.thresholds is None:
             return probabilities.argmax(axis=1)
         calibrated, has_threshold = self.apply(probabilities), ~np.isnan(self.thresholds)
@@ -77,12 +88,12 @@ def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
     return np.log(probabilities.astype(np.float64).clip(min=1e-37))
 
 
-def _slope_and_biases(
-    task: Task, probabilities: np.ndarray, with_biases: bool
-) -> tuple[float, np.ndarray]:
+def _slope_and_biases(task: Task, of_val: NodeRows, with_biases: bool) -> tuple[float, np.ndarray]:
     from scipy.optimize import minimize  # slow to import, and most runs are never calibrated
 
-    labels, logs = task.val.labels, log_probabilities(probabilities)
+    most = max(_MOST_VALUES_FITTED // task.classes, _FEWEST_NODES_FITTED)
+    sample = np.sort(np.random.default_rng(0).permutation(len(task.split.val))[:most])
+    labels, logs = task.val.labels[sample], log_probabilities(of_val[sample])
     if not len(labels):
         return 1.0, np.zeros(task.classes)
     # One node's worth of doubt keeps the slope finite where validation has no mistake.

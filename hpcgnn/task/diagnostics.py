@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcgnn.data.node_rows import AnyRows, NodeRows, Rowwise
 from hpcgnn.task.calibration import Calibration
 from hpcgnn.task.task import Labelled, Task
 
@@ -19,7 +20,7 @@ _MOST_CURVES, _BINS = 8, 10
 def diagnose(
     task: Task,
     test: Labelled,
-    probabilities: np.ndarray,
+    probabilities: NodeRows,
     predictions: np.ndarray,
     calibration: Calibration | None,
     with_curves: bool,
@@ -35,13 +36,13 @@ def diagnose(
 
 
 def _curves(
-    task: Task, test: Labelled, probabilities: np.ndarray, calibration: Calibration | None
+    task: Task, test: Labelled, probabilities: NodeRows, calibration: Calibration | None
 ) -> dict[str, Any]:
     """`precision` has a curve for each of the rarest classes, and `reliability` has two sets of
     bins: of the `positive` class's probability, or without one, of the most probable class's.
     """
     calibration = calibration or Calibration.fit(task, probabilities)
-    raw, positive = probabilities[test.nodes], task.positive
+    raw, positive = probabilities.pick(test.nodes), task.positive
     rarest = np.argsort(task.class_shares, kind="stable")[:_MOST_CURVES].tolist()
     return {
         "positive": positive,
@@ -52,7 +53,7 @@ def _curves(
         ],
         "reliability": {
             "raw": reliability(raw, test.labels, positive),
-            "calibrated": reliability(calibration.apply(raw), test.labels, positive),
+            "calibrated": reliability(raw, test.labels, positive, calibration.apply),
         },
     }
 
@@ -67,11 +68,16 @@ def precision_by_recall(scores: np.ndarray, is_member: np.ndarray) -> np.ndarray
 
 
 def reliability(
-    probabilities: np.ndarray, labels: np.ndarray, positive: int | None
+    probabilities: AnyRows, labels: np.ndarray, positive: int | None, adjust: Rowwise = np.asarray
 ) -> list[list[float]]:
     """For each tenth of the probabilities: its nodes, their summed probability, and their hits."""
-    claimed = probabilities.argmax(axis=1) if positive is None else np.full(len(labels), positive)
-    stated = probabilities[np.arange(len(labels)), claimed]
+
+    def claim(rows: np.ndarray) -> np.ndarray:
+        rows = adjust(rows)
+        claimed = rows.argmax(axis=1) if positive is None else np.full(len(rows), positive)
+        return np.column_stack([claimed, rows[np.arange(len(rows)), claimed]])
+
+    claimed, stated = NodeRows.of(probabilities).map(claim).T
     bins = (stated * _BINS).astype(int).clip(max=_BINS - 1)
     sums = [np.bincount(bins, weights, _BINS) for weights in (None, stated, claimed == labels)]
     return np.column_stack(sums).round(3).tolist()

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from hpcgnn.data.node_rows import AnyRows, NodeRows
+from hpcgnn.steps import STEPS
 from hpcgnn.task.calibration import Calibration
 from hpcgnn.task.diagnostics import diagnose
 from hpcgnn.task.metrics import METRICS, Predicted
@@ -37,21 +39,25 @@ class Evaluation:
 
 
 def evaluate(
-    task: Task, test: Labelled, probabilities: np.ndarray, calibration: Calibration | None = None
+    task: Task, test: Labelled, probabilities: AnyRows, calibration: Calibration | None = None
 ) -> Evaluation:
     """`calibration` decides on classes. It is fitted here if the objective leaves that open."""
+    STEPS.info("computing the scores")
+    rows = NodeRows.of(probabilities)
     if calibration is None and METRICS[task.objective].ranks:
-        calibration = Calibration.fit(task, probabilities)
-    predictions = calibration.decide(probabilities) if calibration else probabilities.argmax(axis=1)
+        calibration = Calibration.fit(task, rows)
+    predictions = calibration.decide(rows) if calibration else rows.map(partial(np.argmax, axis=1))
 
     def scores(part: Labelled) -> Scores:
         nodes = part.nodes
-        predicted = Predicted(part.labels, probabilities[nodes], predictions[nodes], task.positive)
+        predicted = Predicted(part.labels, rows.pick(nodes), predictions[nodes], task.positive)
         return Scores({name: float(metric.compute(predicted)) for name, metric in METRICS.items()})
 
     def baseline(part: Labelled) -> float:
-        shape = (len(part.labels), task.classes)
-        return task.score(part.labels, np.broadcast_to(task.class_shares, shape))
+        shares = np.broadcast_to(task.class_shares, (len(part.labels), task.classes))
+        guesses = np.full(len(part.labels), task.class_shares.argmax())
+        predicted = Predicted(part.labels, shares, guesses, task.positive)
+        return float(METRICS[task.objective].compute(predicted))
 
     return Evaluation(
         objective=task.objective,
@@ -61,5 +67,5 @@ def evaluate(
         val_baseline=baseline(task.val),
         test_baseline=baseline(test),
         predictions=predictions,
-        diagnose=partial(diagnose, task, test, probabilities, predictions, calibration),
+        diagnose=partial(diagnose, task, test, rows, predictions, calibration),
     )

@@ -49,9 +49,11 @@ def _macro(ratio: Callable[[Array, Array, Array], tuple[Array, Array]]) -> Calla
 
     def compute(predicted: Predicted) -> Array:
         labels, xp = predicted.labels, _library(predicted.labels)
-        classes = xp.arange(predicted.probabilities.shape[1], device=labels.device)
-        is_actual, is_called = labels[:, None] == classes, predicted.predictions[:, None] == classes
-        hits, actual, called = map(_count, (is_actual & is_called, is_actual, is_called))
+        classes, predictions = predicted.probabilities.shape[1], predicted.predictions
+        hits, actual, called = (
+            _tally(given, classes)
+            for given in (xp.where(labels == predictions, labels, -1), labels, predictions)
+        )
         part, whole = ratio(hits, actual, called)
         return _mean(part / whole.clip(min=1), actual + called > 0)
 
@@ -101,6 +103,13 @@ def _below(scores: Array, among: Array, is_asked: Array, *sides: Any) -> list[Ar
     xp = _library(scores)
     ranked = xp.where(among, scores, xp.inf).sort().values
     return [xp.searchsorted(ranked, scores, side=side).double() for side in sides]
+
+
+def _tally(labels: Array, classes: int) -> Array:
+    """How often each class occurs."""
+    if isinstance(labels, np.ndarray):
+        return np.bincount(labels[labels >= 0], minlength=classes).astype(np.float64)
+    return _count(labels[:, None] == _library(labels).arange(classes, device=labels.device))
 
 
 def _mean(values: Array, counts: Array) -> Array:

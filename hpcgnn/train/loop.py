@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +10,8 @@ import torch
 
 from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.data.incident import incident_edges
+from hpcgnn.data.node_rows import NodeRows
+from hpcgnn.data.rows import row_blocks
 from hpcgnn.kernels.partition import Partition
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.nn.relations import Relations
@@ -65,6 +67,8 @@ class Control:
     """Nodes that get curves of their own, which decide nothing."""
     embedded: np.ndarray | None = None
     """Nodes whose embeddings go into the history."""
+    own_rows_only: bool = False
+    """Whether a worker's history has the probabilities of its own nodes alone."""
 
 
 def fit(
@@ -83,24 +87,33 @@ def fit(
 ) -> Result | Pruned | Suspended:
     """Train one model on one graph, on the GPU if there is one, and score it."""
     record, task = lookup(model), make_task(graph, settings, seed, rerun)
-    test = task.test_of(graph)
+    test, group = task.test_of(graph), group or ProcessGroup(device or default_device())
     control = Control(
-        group=group or ProcessGroup(device or default_device()),
+        group=group,
         checkpoint=checkpoint,
         prune_thresholds=prune_thresholds or {},
         should_suspend=should_suspend,
         plotted=test if record.has_test_curves and rerun is None else None,
         embedded=sampled_nodes(graph, seed) if "embeddings" in keep else None,
+        # A method may read any node's.
+        own_rows_only=group.size > 1 and settings.method == "plain",
     )
     fitted = record.make_learner(settings).fit(task, control)
     if isinstance(fitted, Pruned | Suspended):
         return fitted
 
     history = fitted.history
-    evaluation = evaluate(task, test, history.probabilities)
+    probabilities = NodeRows.of(history.probabilities)
+    if control.own_rows_only:
+        probabilities = Partition(len(graph.labels), group).of_all(history.probabilities)
+    evaluation = evaluate(task, test, probabilities)
+    if control.own_rows_only and (diagnose := evaluation.diagnose):
+        # The leader asks when the others have gone.
+        diagnoses = {with_curves: diagnose(with_curves) for with_curves in (False, True)}
+        evaluation = replace(evaluation, diagnose=diagnoses.__getitem__)
     artifacts: dict[Artifact, Arrays] = {}
     if "probabilities" in keep:
-        artifacts["probabilities"] = {"probabilities": history.probabilities.astype(np.float32)}
+        artifacts["probabilities"] = {"probabilities": _for_the_leader(probabilities, group)}
     if history.embeddings is not None:
         sample = sample_embeddings(history.embeddings, graph, task, evaluation.predictions)
         artifacts["embeddings"] = sample
@@ -115,6 +128,16 @@ def fit(
         artifacts=artifacts,
         fitted=fitted,
     )
+
+
+def _for_the_leader(rows: NodeRows, group: ProcessGroup) -> np.ndarray:
+    """All rows in float32. The other workers send theirs a block at a time, and get none."""
+    whole = np.empty(rows.shape if group.is_main else 0, np.float32)
+    for block in row_blocks(np.broadcast_to(0, rows.shape)):
+        values = rows[block]
+        if group.is_main:
+            whole[block] = values
+    return whole
 
 
 def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Suspended | None:

@@ -19,13 +19,13 @@ from hpcgnn.nn.relations import Relations
 from hpcgnn.train.hardware import DTYPES, choose_precision, hand_back_large_tensors
 from hpcgnn.train.weights import Arrays, Weights, to_arrays
 
-VALUES_A_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 26}
+VALUES_A_BLOCK = {"cpu": 1 << 22, "cuda": 1 << 24}
 _MOST_KEPT_VALUES = 1 << 29
 """Of a worker's layer outputs, where no launch has said whether they fit."""
 
 
 class Network:
-    """Every worker of a group holds the same weights, makes the same calls and gets the answer."""
+    """Every worker of a group holds the same weights and makes the same calls."""
 
     def __init__(
         self,
@@ -90,23 +90,22 @@ class Network:
         return self.model(self.input, view.sharing(self.memo))
 
     def logits(self, *parts: np.ndarray) -> Tensor:
-        """[nodes, classes] for the whole graph, on the CPU.
+        """[nodes, classes] for the worker's own nodes, on the CPU.
 
         A product's rounding depends on which rows it has, so each of `parts` is computed alone, as
         the validation nodes are in training.
         """
-        nodes = np.arange(self.partition.whole_size)
-        others = np.setdiff1d(nodes, np.concatenate([nodes[:0], *parts]))
-        logits = torch.empty(len(nodes), self.classes)
-        for part in filter(len, (*parts, others)):
-            logits[part] = self.logits_of(part)
+        is_other = np.ones(self.partition.whole_size, bool)
+        for part in parts:
+            is_other[part] = False
+        logits = torch.empty(len(self.partition.nodes), self.classes)
+        for part in filter(len, (*parts, np.flatnonzero(is_other))):
+            logits[self.partition.rows_of(part)] = self._own_logits(part).cpu().float()
         self.memo.clear()
         return logits
 
-    @torch.no_grad()
-    def logits_of(self, nodes: np.ndarray) -> Tensor:
-        with self.running():
-            return self._assembled(self.forward(self.context.into(nodes)), self.classes, nodes)
+    def predictions(self, nodes: np.ndarray) -> np.ndarray:
+        return self.partition.assemble(self._own_logits(nodes).argmax(dim=1), nodes).cpu().numpy()
 
     @torch.no_grad()
     def embeddings(self, nodes: np.ndarray) -> Tensor:
@@ -114,10 +113,15 @@ class Network:
         self._set_mode(training=False)
         encoder = self.model.encoder
         if not encoder.hidden_layers:
-            return self.logits_of(nodes)
+            return self._assembled(self._own_logits(nodes), self.classes, nodes)
         with self.running():
             own = dense(encoder(self.input, self.context.into(nodes), hidden_only=True))
             return self._assembled(own, encoder.widths[encoder.hidden_layers], nodes)
+
+    @torch.no_grad()
+    def _own_logits(self, nodes: np.ndarray) -> Tensor:
+        with self.running():
+            return self.forward(self.context.into(nodes))[:, : self.classes]
 
     def _set_mode(self, training: bool) -> None:
         if self._is_foreign:

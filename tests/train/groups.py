@@ -35,6 +35,8 @@ CASES = [
     ("appnp", {"weight_average": 0.9, "consistency": 1, "dropout": 0.3, "loss": "generalised"}),
 ]
 
+OF_ALL_NODES = [{"objective": "average_precision"}, {"method": "forward"}]
+
 
 @cache
 def graph_for(name, workers):
@@ -94,6 +96,8 @@ def assert_same(case, observed, device="cpu"):
     for curve, points in expected.curves.items():
         assert result.curves[curve] == pytest.approx(points, rel=1e-4), f"{curve} of {name}"
     assert np.array_equal(result.predictions, expected.predictions), name
+    assert result.test == pytest.approx(expected.test, abs=0.01, nan_ok=True), name
+    assert result.diagnose(False) == expected.diagnose(False), name
     actual, wanted = (r.artifacts["probabilities"]["probabilities"] for r in (result, expected))
     assert actual == pytest.approx(wanted, abs=1e-4), name
     actual, wanted = (r.artifacts["embeddings"]["embeddings"] for r in (result, expected))
@@ -106,4 +110,4 @@ def cases_for(workers):
         (graph_for(name, workers), model, replace(BASE, split=split, **changes))
         for name, split in (("plain", "random"), ("lopsided", "given"))
         for model, changes in CASES
-    ]
+    ] + [(graph_for("plain", workers), "mlp", replace(BASE, **changes)) for changes in OF_ALL_NODES]
