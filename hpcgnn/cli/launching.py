@@ -6,6 +6,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -18,6 +19,12 @@ from hpcgnn.cluster.starts import Credentials
 
 _REQUEUE = 75
 """The exit code that the batch script answers with `scontrol requeue`."""
+
+
+def plan(grid: str, **options: Any) -> api.Launch:
+    """It generates any graph that is not in the cache yet."""
+    with showing_progress(activity="planning"):
+        return api.plan(grid, **options)
 
 
 def dry_run(planned: api.Launch, allocation: api.Allocation | None, address: str | None) -> None:

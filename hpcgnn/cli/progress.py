@@ -1,5 +1,6 @@
 """Progress on stderr: a live display on a terminal, and plain lines elsewhere."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,11 @@ from rich.text import Text
 
 from hpcgnn.cluster.events import Downloading, Ended, Event, Notice, Progress
 from hpcgnn.report.wording import describe_scores
+from hpcgnn.steps import STEPS
 from hpcgnn.store.failures import Failure
 from hpcgnn.train.result import Pruned, Suspended
 
-_SECONDS_BETWEEN_PLAIN_LINES = 60
+_SECONDS_BETWEEN_PLAIN_LINES, _SECONDS_BETWEEN_PLAIN_STEPS = 60, 20
 _MOST_RUNS_SHOWN = 12
 _BAR_WIDTH = 24
 
@@ -24,7 +26,7 @@ _BAR_WIDTH = 24
 class Display:
     def __init__(self, console: Console, *, activity: str, announce_runs: bool) -> None:
         self._console = console
-        self._activity = activity
+        self._activity: str | None = activity
         self._announce_runs = announce_runs
         self._state: Downloading | Progress | None = None
         self._first_progress: tuple[float, float] | None = None
@@ -37,9 +39,9 @@ class Display:
             case Downloading(file):
                 if not (isinstance(self._state, Downloading) and self._state.file == file):
                     self._say_if_plain(f"Fetching {file}")
-                self._state = event
+                self._state, self._activity = event, None
             case Progress():
-                self._state = event
+                self._state, self._activity = event, None
                 if self._first_progress is None and event.fraction > 0:
                     self._first_progress = (time.monotonic(), event.fraction)
                 if time.monotonic() - self._last_line > _SECONDS_BETWEEN_PLAIN_LINES:
@@ -47,6 +49,11 @@ class Display:
                     self._say_if_plain(f"[{self._standing()}] {', '.join(runs)}")
             case Ended() if self._announce_runs:
                 self.say(f"[{self._standing()}] {_ending(event)}")
+
+    def step(self, text: str) -> None:
+        self._activity = text
+        if time.monotonic() - self._last_line > _SECONDS_BETWEEN_PLAIN_STEPS:
+            self._say_if_plain(f"Now {text}")
 
     def say(self, text: str) -> None:
         self._console.print(Text(text), soft_wrap=True)
@@ -65,8 +72,8 @@ class Display:
                 for run, epoch, epochs in running[:_MOST_RUNS_SHOWN]:
                     add(run, epoch, epochs, f"epoch {epoch}/{epochs}")
                 add("all runs", fraction, 1, self._standing())
-            case None:
-                add(self._activity, 0, None, "")
+        if self._activity:
+            add(self._activity, 0, None, "")
         return bars
 
     def _say_if_plain(self, text: str) -> None:
@@ -86,12 +93,23 @@ class Display:
         )
 
 
+class _StepHandler(logging.Handler):
+    def __init__(self, display: Display) -> None:
+        super().__init__()
+        self._display = display
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._display.step(record.getMessage())
+
+
 @contextmanager
 def showing_progress(
     *, activity: str = "starting", announce_runs: bool = True
 ) -> Iterator[Display]:
     console = Console(stderr=True)
     display = Display(console, activity=activity, announce_runs=announce_runs)
+    STEPS.setLevel(logging.INFO)
+    STEPS.addHandler(handler := _StepHandler(display))
     try:
         if console.is_interactive:
             with Live(display, console=console, transient=True):
@@ -101,6 +119,8 @@ def showing_progress(
     except KeyboardInterrupt:
         display.say("Interrupted. What was finished is kept: run the same command to go on.")
         raise
+    finally:
+        STEPS.removeHandler(handler)
 
 
 def duration(seconds: float) -> str:

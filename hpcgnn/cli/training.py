@@ -82,7 +82,7 @@ def launch(
     if allocation != api.Allocation() and not slurm:
         raise HpcgnnError("Options such as --nodes and --gpus describe a Slurm job. Add --slurm.")
     plan = partial(
-        api.plan,
+        launching.plan,
         grid,
         datasets=parse_names(datasets, "--datasets"),
         models=parse_names(models, "--models"),

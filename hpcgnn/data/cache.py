@@ -25,6 +25,7 @@ from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.upstream import READERS
 from hpcgnn.errors import CannotWrite, HpcgnnError, unknown_name
 from hpcgnn.files import atomic_write, user_path
+from hpcgnn.steps import STEPS
 
 if TYPE_CHECKING:
     import polars as pl
@@ -205,6 +206,7 @@ class DataCache:
         return self.root / origin / f"{readable}-{digest}.npz"
 
     def _write(self, dataset: Dataset, graph: Graph, **extras: np.ndarray) -> None:
+        STEPS.info("writing %s to the cache", dataset.name)
         description = json.dumps({"format_version": FORMAT_VERSION} | asdict(dataset))
         arrays = graph.to_arrays() | extras | {"description": np.array(description)}
         path = self._path(dataset.origin, dataset.name)

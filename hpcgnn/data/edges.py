@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from hpcgnn.data.rows import index_type
 from hpcgnn.errors import HpcgnnError
 
 MOST_EDGE_TYPES = 1000
@@ -65,11 +66,8 @@ def merge_edges(
     matrix.eliminate_zeros()
 
     sources, codes = np.divmod(matrix.indices, stride)
-    pairs = (
-        np.ones(matrix.nnz, np.int16),
-        sources.astype(np.int32),
-        matrix.indptr.astype(np.int32),
-    )
+    index = index_type(matrix.nnz)
+    pairs = (np.ones(matrix.nnz, np.int16), sources.astype(index), matrix.indptr.astype(index))
     parallel = sp.csr_array(pairs, shape=(nodes, nodes))
     parallel.sum_duplicates()
     return Edges(

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from hpcgnn.data.graph import FeatureMatrix, Graph
 from hpcgnn.data.limits import FEWEST_LABELS, check_size
 from hpcgnn.errors import HpcgnnError, unknown_name
+from hpcgnn.steps import STEPS
 
 GENERATED = "generated"
 
@@ -92,6 +93,7 @@ def generate(recipe: Recipe) -> Graph:
 
 def _edges(recipe: Recipe, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Lay the nodes on a line, class by class, as long as they are popular, and throw darts."""
+    STEPS.info("generating the edges")
     count, is_local = int(recipe.nodes * recipe.degree / 2), recipe.reach < 1
     # Node numbers must not give away who is near whom.
     order = rng.permutation(recipe.nodes) if is_local else np.arange(recipe.nodes)
@@ -136,6 +138,7 @@ def _blocks(count: int, draws_each: int = 1) -> Iterator[tuple[slice, int]]:
 
 
 def _features(recipe: Recipe, labels: np.ndarray, rng: np.random.Generator) -> FeatureMatrix:
+    STEPS.info("generating the features")
     shape = (recipe.nodes, recipe.features)
     if recipe.density == 1:
         centres = rng.standard_normal((recipe.classes, recipe.features), dtype=np.float32)

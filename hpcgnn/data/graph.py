@@ -12,6 +12,7 @@ from hpcgnn.data.edges import merge_edges
 from hpcgnn.data.info import GraphSize
 from hpcgnn.data.rows import index_type
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.steps import STEPS
 
 type FeatureMatrix = np.ndarray | sp.csr_array
 
@@ -60,6 +61,7 @@ class Graph:
         edge_type_names: Sequence[str] | None = None,
     ) -> Self:
         """A graph from [2, edges] sources and targets, mirrored unless `directed`."""
+        STEPS.info("sorting the edges")
         nodes = len(labels)
         if class_names is None:
             class_names = [str(label) for label in range(labels.max() + 1)]

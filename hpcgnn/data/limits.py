@@ -1,12 +1,13 @@
-"""The largest graph that hpcgnn takes. Sparse matrices index their entries with 32 bits."""
+"""The largest graph that hpcgnn takes. Nodes are numbered in 32 bits, and edges in 64."""
 
 from hpcgnn.errors import HpcgnnError
 
 LIMITS = {
-    "nodes": 50_000_000,
-    "edges": 1_000_000_000,
+    "nodes": 200_000_000,
+    "edges": 4_000_000_000,
     "features": 1_000_000,
-    "values": 2_000_000_000,
+    "values": 20_000_000_000,
+    "cells": 2_000_000_000,
     "classes": 10_000,
     "columns": 50_000,
 }

@@ -15,7 +15,7 @@ from hpcgnn.errors import HpcgnnError
 
 DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError)
 
-_LARGEST_UNPACKED_BYTES = 32 << 30
+_LARGEST_UNPACKED_BYTES = 128 << 30
 
 
 def read_npz(path: Path, options: ArrayOptions) -> Imported:

@@ -12,6 +12,7 @@ from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.output_files import OutputFolder
 from hpcgnn.report.formats import inert_in_spreadsheets
+from hpcgnn.steps import STEPS
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 WEIGHT_SUFFIXES = (".safetensors",)
@@ -41,6 +42,7 @@ def write_table(
     frame: pl.DataFrame, path: Path, *, force: bool = False, on_event: OnEvent = ignore
 ) -> None:
     check_target(path, TABLE_SUFFIXES, force=True)
+    STEPS.info("writing %s", path.name)
     with OutputFolder(path.parent, _is_from_0_2).writing(path.name, force=force) as file:
         if path.suffix.lower() == ".parquet":
             frame.write_parquet(file)

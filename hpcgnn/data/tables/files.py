@@ -23,6 +23,7 @@ from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import Table, literal_name, stripped
 from hpcgnn.data.tables.workbooks import WORKBOOK_FORMATS, sheet_as_text
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.steps import STEPS
 
 _OTHER_FORMATS = {".json", ".jsonl", ".pt", ".pth", ".pkl", ".pickle", ".gpickle", ".npy", ".npz"}
 _OTHER_FORMATS |= {".mat", ".mtx", ".graphml", ".gml", ".gexf", ".feather", ".tar", ".rds"}
@@ -49,6 +50,7 @@ def check_file(path: Path) -> None:
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    STEPS.info("reading %s", path.name)
     try:
         yield
     except OSError as error:
@@ -122,7 +124,7 @@ def open_table(
 def check_shape(origin: str, of: str, rows: int, columns: int) -> None:
     try:
         counted = "edges" if of == "edges" else "nodes"
-        check_size(**{counted: rows}, columns=columns, values=rows * columns)
+        check_size(**{counted: rows}, columns=columns, cells=rows * columns)
     except HpcgnnError as error:
         raise HpcgnnError(f"{origin} is too large. {error}") from error
 
@@ -148,7 +150,7 @@ def _read_parquet(source: Path | bytes, origin: str, of: str) -> Table:
     check_shape(origin, of, footer.num_rows, footer.num_columns)
     groups = map(footer.row_group, range(footer.num_row_groups))
     values = sum(g.column(place).num_values for g in groups for place in range(g.num_columns))
-    check_size(values=values)
+    check_size(cells=values)
     return typed_table(pl.read_parquet(source, glob=False), origin)
 
 

@@ -53,7 +53,7 @@ def frame_of(attributes: Sequence[Mapping[Any, Any]], *, of: str) -> list[pl.Ser
     """A column for each attribute `of` nodes or edges. As in networkx, a missing weight is 1."""
     columns = []
     keys = dict.fromkeys(key for row in attributes for key in row)
-    check_size(columns=len(keys), values=len(keys) * len(attributes))
+    check_size(columns=len(keys), cells=len(keys) * len(attributes))
     for key in keys:
         name = f"{key} attribute" if key in _OWN_NAMES[of] else str(key)
         default = 1 if (of, key) == ("edges", "weight") else None
