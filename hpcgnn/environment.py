@@ -35,6 +35,11 @@ def may_share_gpus() -> bool:
     return _switch("HPCGNN_SHARE_GPUS")
 
 
+def always_in_blocks() -> bool:
+    """Whether large runs recompute their activations even where those would fit."""
+    return _switch("HPCGNN_BLOCKS", default="0")
+
+
 def may_use_fast_path() -> bool:
     """Whether GPUs may run the Triton kernels and replay epochs, or only plain torch operations."""
     return _switch(_FAST_PATH)
@@ -50,8 +55,8 @@ def fast_path_set(is_on: bool) -> Iterator[None]:
         os.environ[_FAST_PATH] = earlier
 
 
-def _switch(name: str) -> bool:
-    text = os.environ.get(name) or "1"
+def _switch(name: str, default: str = "1") -> bool:
+    text = os.environ.get(name) or default
     if text not in ("0", "1"):
         raise HpcgnnError(f"{name} must be 0 or 1, not {text!r}.")
     return text == "1"

@@ -66,9 +66,10 @@ def _kind(error: Exception) -> Kind:
 def _group(request: RunRequest, env: RunEnvironment) -> AbstractContextManager[ProcessGroup]:
     device = torch.device(env.device)
     if env.rendezvous is None:
-        return nullcontext(ProcessGroup(device))
+        return nullcontext(ProcessGroup(device, in_blocks=env.in_blocks))
     rank, path, owners = env.rendezvous
-    return joined(ProcessGroup(device, rank, request.spec.settings.workers, owners), path)
+    workers = request.spec.settings.workers
+    return joined(ProcessGroup(device, rank, workers, owners, env.in_blocks), path)
 
 
 def _train(

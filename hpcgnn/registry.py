@@ -53,6 +53,8 @@ class LayerCost(NamedTuple):
     """Whether it projects only to change the width, and ends in an MLP with a batch norm."""
     has_messages: bool = False
     """Whether it takes dense features and puts a message on every edge, as PyG's layers do."""
+    weighs_edges: bool = False
+    """Whether its edges' weights depend on the rows, so that it works on all nodes at once."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,9 @@ _RECORDS = [
         settings=ENCODER | EDGES | {"gat_heads"},
         layer="hpcgnn.nn.gat:GATConv",
         arguments=lambda s, is_logits: {"heads": 1 if is_logits else s.gat_heads},
-        cost=lambda _: LayerCost(propagations=3, activations=3, bytes_an_edge=24),
+        cost=lambda _: LayerCost(
+            propagations=3, activations=3, bytes_an_edge=24, weighs_edges=True
+        ),
         defaults=_width_class("C"),
         refusal=lambda s: (
             f"gat_heads={s.gat_heads} must divide each width in {list(s.hidden)}."
@@ -180,7 +184,9 @@ _RECORDS = [
         settings=ENCODER | EDGES | {"learn_aggregator"},
         layer="hpcgnn.nn.gen:GENConv",
         arguments=lambda s, _: {"learn_t": s.learn_aggregator},
-        cost=lambda _: LayerCost(projections=2, propagations=3, activations=14, has_mlp=True),
+        cost=lambda _: LayerCost(
+            projections=2, propagations=3, activations=14, has_mlp=True, weighs_edges=True
+        ),
         defaults=_width_class("C"),
     ),
     Model(

@@ -101,8 +101,8 @@ class Launch:
 
     def placer(self, machines: list[Machine]) -> Placer:
         """How the missing runs would lie on these machines. Refuses those that never could."""
-        runs = [*self.to_train, *(study.typical_run for study in self.to_search)]
-        return Placer(machines, runs, self.at_once)
+        trials = [study.typical_run for study in self.to_search]
+        return Placer(machines, self.to_train, self.at_once, trials)
 
     @property
     def tally(self) -> Tally:

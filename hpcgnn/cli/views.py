@@ -74,7 +74,7 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
         rows.append([*group, *map(str, counts), *needs])
     labels = ["experiment", "dataset", "model"]
     header = [*labels, "runs", "done", "to run", "GB", "TFLOP", "placed on"]
-    notes = ["GB and TFLOP are estimates for a row's largest run, or for a typical trial."]
+    notes = ["GB a worker and TFLOP are estimates for a row's largest run, or a typical trial."]
     if not machines:
         notes.append("With --address or --sbatch, the size and so the placement are not known yet.")
     elif machines[0].gpus and not machines[0].gpu_memory:
@@ -89,8 +89,9 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
 
 def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:
     costs = [estimate(run) for run in runs]
+    memories = (placer.training_bytes(run) if placer else estimate(run).memory for run in runs)
     return [
-        f"{max(cost.memory for cost in costs) / 1e9:,.1f}",
+        f"{max(memories) / 1e9:,.1f}",
         f"{2 * max(cost.work for cost in costs) / 1e12:,.1f}",
         " or ".join(dict.fromkeys(str(placer.resources(run)) for run in runs)) if placer else "",
     ]

@@ -74,7 +74,7 @@ class Executor:
 
     def run_locally(self, machine: Machine, on_event: OnEvent) -> None:
         """One run at a time in this process, unless one needs several workers, and so Ray."""
-        placer = Placer([machine], self.runs, self.at_once)
+        placer = self._placer([machine])
         if any(placer.resources(run).workers > 1 for run in self.runs):
             self.run_on_ray(LocalCluster(machine=machine), on_event, verbose=False)
             return
@@ -102,10 +102,14 @@ class Executor:
             self.requests,
             studies,
             machines=machines,
-            placer=Placer(machines, self.runs, self.at_once),
+            placer=self._placer(machines),
             shared=SharedWork(store, claims),
             on_event=on_event,
         )
+
+    def _placer(self, machines: list[Machine]) -> Placer:
+        runs = [request.spec for request in self.requests]
+        return Placer(machines, runs, self.at_once, [study.typical_run for study in self.studies])
 
     def _work_through(self, schedule: Schedule, machine: Machine) -> Failure | None:
         """Returns early, with the failure, if one has poisoned this process."""
@@ -113,7 +117,8 @@ class Executor:
 
         while not schedule.is_over:
             if attempt := schedule.take():
-                env = replace(self.env, device="cuda:0" if attempt.resources.gpus else "cpu")
+                device = "cuda:0" if attempt.resources.gpus else "cpu"
+                env = replace(self.env, device=device, in_blocks=attempt.resources.in_blocks)
                 with fast_path_set(machine.has_fast_path and may_use_fast_path()):
                     outcome = execute(attempt.request, env, partial(schedule.advance, attempt))
                 schedule.end(attempt, outcome)

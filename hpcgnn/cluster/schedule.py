@@ -195,11 +195,24 @@ class Schedule:
     def _from_a_study(self) -> list[deque[Attempt]]:
         """One new trial, unless an earlier one still waits for room."""
         for study in () if any(lane[0].study for lane in self._waiting) else self._studies:
-            if request := self._guarded(study, partial(study.ask, self._busy)):
+            if request := self._guarded(study, partial(self._trial_that_fits, study)):
                 self._busy.add(request.spec.run_id)
                 self._waiting.append(deque([self._attempt(request, study, History())]))
                 return [self._waiting[-1]]
         return list(self._waiting)  # a study that has just ended may have added its repeats
+
+    def _trial_that_fits(self, study: Study) -> RunRequest | None:
+        """A search passes over large models that cannot fit, as if they had run out of memory."""
+        while (request := study.ask(self._busy)) and request.trial:
+            if not (cause := self._placer.shortage(request.spec)):
+                break
+            run_id = request.spec.run_id
+            study.tell(
+                request, Failure(run_id=run_id, run=str(request), kind="memory", cause=cause)
+            )
+            self._behind.add(study)
+            self.on_event(Notice(f"{request} is passed over. {cause}."))
+        return request
 
     def _guarded[Answer](self, study: Study, step: Callable[[], Answer]) -> Answer | None:
         """A study that cannot go on costs no other work."""

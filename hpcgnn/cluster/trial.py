@@ -62,7 +62,7 @@ def run_trial(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _run(trial: TrialConfig) -> TrialEnd:
-    env = trial.env
+    env = replace(trial.env, in_blocks=trial.resources.in_blocks)
     if trial.resources.workers > 1:
         outcome = execute_distributed(trial.request, env, trial.placement, trial.fast_path, _report)
         return TrialEnd(outcome)

@@ -27,5 +27,7 @@ class RunEnvironment:
     data: DataCache
     device: str = "cpu"
     """A worker may see GPUs that it was not given."""
+    in_blocks: bool | None = None
+    """Whether activations are recomputed, as the run's placement says."""
     rendezvous: Rendezvous | None = None
     seconds_between_saves: float = field(default_factory=seconds_between_saves)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,6 +11,7 @@ from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.placement import Placer, find_placement
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.data.catalogue import CATALOGUE
+from hpcgnn.data.info import GraphSize
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.request import RunRequest
@@ -32,10 +34,30 @@ HUGE = run("corafull", "gen", hidden=[4000] * 4)
 
 def test_small_runs_share_a_gpu_a_large_one_has_its_own_and_a_huge_one_spreads():
     runs = [run(), run("pubmed", "sage"), HUGE]
-    small, large, huge = map(Placer(nodes(2, size=20), runs, at_once=100).resources, runs)
+    small, large, huge = map(Placer(nodes(2, size=14), runs, at_once=100).resources, runs)
     assert (str(small), str(large), huge.gpus) == ("1/4 GPU", "1 GPU", 1)
-    each = estimate(HUGE).memory_of_each
-    assert each(huge.workers) < 19 * GB < each(huge.workers - 1)
+    each = estimate(HUGE).least_of_each
+    assert each(huge.workers) < 13 * GB < each(huge.workers - 1)
+
+
+def test_activations_are_recomputed_before_more_gpus_are_taken(monkeypatch):
+    size = GraphSize(
+        nodes=2_449_029, edges=123_718_280, features=100, nonzeros=244_902_900, classes=47
+    )
+    large = run(model="sage", hidden=[256] * 3, head="none")
+    large = replace(large, dataset=replace(large.dataset, size=size))
+
+    def placed(gigabytes):
+        return str(Placer(nodes(size=gigabytes), [large], at_once=1).resources(large))
+
+    assert (placed(80), placed(24)) == ("1 GPU", "1 GPU, in blocks")
+    assert re.fullmatch(r"[34] GPUs, in blocks", placed(9))
+    monkeypatch.setenv("HPCGNN_BLOCKS", "1")
+    assert placed(80) == "1 GPU, in blocks"
+
+
+def test_a_search_is_not_refused_for_the_size_of_a_typical_trial():
+    assert Placer(nodes(gpus=2, size=4), [], at_once=2, typical_trials=[HUGE]).shortage(HUGE)
 
 
 def test_a_gpu_is_not_shared_without_need_without_its_size_or_on_a_last_try():
