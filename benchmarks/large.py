@@ -1,0 +1,109 @@
+"""A generated graph of ogbn-products' size through whole commands, and a tenth of it beside PyG."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from benchmarks.cases import Case
+from benchmarks.markdown import header, row
+from benchmarks.shares import SAGE
+from benchmarks.timing import in_new_process, time_side
+from benchmarks.tuned import variants
+from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.data.graph import Graph
+from hpcgnn.train.settings import Settings, written
+
+_NODES, _DEGREE, _EPOCHS = 2_449_029, 50.6, 3
+_OF_SAGE = ["--model=sage", *(f"--set={name}={written(value)}" for name, value in SAGE.items())]
+
+
+@dataclass(frozen=True)
+class _Products(Case):
+    share: float = 1
+
+    def graph(self) -> Graph:
+        nodes = round(self.share * _NODES)
+        return generate(Recipe(nodes=nodes, degree=_DEGREE, features=100, density=1, classes=47))
+
+    def settings(self, **changes: Any) -> Settings:
+        return Settings(**SAGE, **changes)
+
+
+def products(share: float = 1) -> None:
+    """Import from Parquet, three epochs of `sage`, and predictions, each in a new process."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(in_new_process(write_tables, folder, share))
+        tables = "nodes.parquet --edges=edges.parquet"
+        header("Command", "Seconds", "Peak GB")
+        for command in (
+            f"data import products {tables}",
+            f"train --dataset=products {' '.join(_OF_SAGE)} --set=epochs={_EPOCHS} --set=lr=0.01",
+            "predict --dataset=products --to=predicted.parquet",
+            "export-model --dataset=products --to=model.safetensors",
+            f"apply model.safetensors {tables} --to=applied.parquet",
+        ):
+            words = command.split()
+            seconds, peak = measured(words, folder, {"HPCGNN_DATA": str(folder / "data")})
+            row(f"`{' '.join(words[: 2 if words[0] == 'data' else 1])}`", seconds, peak)
+        print(f"\nAn epoch took {_stored_seconds(folder) / _EPOCHS:.0f} s, with its set-up.")
+
+
+def beside_pyg(threads: int) -> None:
+    """An epoch on a tenth of the graph."""
+    case = _Products("", "sage", share=0.1)
+    header("Side", "Seconds an epoch", "Peak GB")
+    for side in (*variants("sage"), "ours"):
+        timing = time_side(case, side, "auto", threads)
+        cells = (timing.milliseconds / 1e3, timing.peak_gigabytes) if timing else ("–", "too much")
+        row(side if side == "ours" else f"PyG, {side}", *cells)
+
+
+def two_workers(epochs: int = 6) -> None:
+    """`hpcgnn train` of `gcn` at class B on PubMed, with one thread a worker."""
+    header("Workers", "Seconds an epoch", "Seconds in all")
+    for workers in (1, 2):
+        with tempfile.TemporaryDirectory() as name:
+            settings = {"workers": workers, "threads": 1, "epochs": epochs}
+            options = [f"--set={key}={value}" for key, value in settings.items()]
+            seconds, _ = measured(
+                ["train", "--dataset=pubmed", "--model=gcn", *options], Path(name)
+            )
+            row(str(workers), f"{_stored_seconds(Path(name)) / epochs:.2f}", seconds)
+
+
+def write_tables(folder: Path, share: float) -> str:
+    graph = _Products("", "sage", share=share).graph()
+    nodes = pl.DataFrame(graph.features).with_columns(label=pl.Series(graph.labels))
+    nodes.with_row_index("id").write_parquet(folder / "nodes.parquet")
+    targets, sources = graph.adjacency.tocoo().coords
+    is_first = sources < targets
+    ends = {"source": sources[is_first], "target": targets[is_first]}
+    pl.DataFrame(ends).cast(pl.Int64).write_parquet(folder / "edges.parquet")
+    return f"{len(nodes):,} nodes and {np.count_nonzero(is_first):,} undirected edges."
+
+
+def measured(
+    arguments: list[str], folder: Path, env: dict[str, str] | None = None
+) -> tuple[float, float]:
+    """The seconds of a command, and the peak gigabytes of its largest process."""
+    command, started = [sys.executable, "-m", "hpcgnn", *arguments], time.perf_counter()
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | (env or {}), stdout=subprocess.DEVNULL
+    ) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError(f"{command} failed.")
+    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def _stored_seconds(folder: Path) -> float:
+    return pl.read_parquet(folder / "results/runs/*.parquet")["train_seconds"].item()
