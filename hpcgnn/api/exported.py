@@ -69,6 +69,7 @@ def apply(
     probabilities: bool = False,
     encoding: str | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     trust_plug_ins: bool = False,
     force: bool = False,
     on_event: OnEvent = ignore,
@@ -82,6 +83,7 @@ def apply(
         probabilities=probabilities,
         encoding=encoding,
         decimal=decimal,
+        date_format=date_format,
         on_event=on_event,
     )
     if to is not None:

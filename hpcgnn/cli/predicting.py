@@ -118,6 +118,9 @@ def apply(
     decimal: Annotated[
         str | None, typer.Option(metavar="MARK", help="'.' or ',', where it cannot be told.")
     ] = None,
+    date_format: Annotated[
+        str | None, typer.Option(metavar="FORMAT", help="Of dates, if it is not the import's.")
+    ] = None,
     trust_plug_ins: Annotated[
         bool, typer.Option("--trust-plug-ins", help="Import and run the plug-ins that FILE names.")
     ] = False,
@@ -136,6 +139,7 @@ def apply(
             probabilities=probabilities,
             encoding=encoding,
             decimal=decimal,
+            date_format=date_format,
             trust_plug_ins=trust_plug_ins,
             force=force,
             on_event=display,

@@ -96,6 +96,11 @@ class Graph:
         pairs = np.array([sources, targets], np.int64)
         return pairs if self.parallel_edges is None else pairs.repeat(self.parallel_edges, axis=1)
 
+    @property
+    def edge_count(self) -> int:
+        """The length of `edge_index`."""
+        return self.adjacency.nnz if self.edge_type is None else len(self.edge_type)
+
     def with_edges_like(self, *, is_weighted: bool, type_names: Sequence[str]) -> Self:
         """This graph for a model that was trained on another one, with or without edge values.
 

@@ -5,6 +5,7 @@ and those of the encoder.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ import polars as pl
 from hpcgnn import __version__
 from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.encoder import GraphEncoder
+from hpcgnn.data.graph import Graph
+from hpcgnn.data.imported import listed, quoted
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.tables.read import encode_graph
 from hpcgnn.data.tables.sources import GraphSource, TableSource
@@ -33,6 +36,10 @@ FORMAT_VERSION = 1
 
 _HEADER = "header.json"
 _DAMAGED = (*DAMAGED_ARCHIVE, LookupError, TypeError, AttributeError)
+_ADVICE_FOR_AN_IMPORT = re.compile(
+    r"(?<=\.) [A-Z][^.]* --(?!edges|encoding|decimal|date-format)\w[^.]*\."
+)
+"""A sentence of the table reader's that suggests an option which `apply` does not have."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,18 +63,23 @@ class ExportedModel:
         probabilities: bool = False,
         encoding: str | None = None,
         decimal: str | None = None,
+        date_format: str | None = None,
         on_event: OnEvent = ignore,
     ) -> pl.DataFrame:
         """Each node's `id`, `prediction` and `probability`, in the order of `nodes`."""
-        # Sums round by the order of their terms, so the nodes are scored in the order of their ids.
-        graph, notes, ids, _ = encode_graph(
-            self.encoder, nodes, edges, encoding=encoding, decimal=decimal, sorts_nodes=True
-        )
-        if unknown := self.relations.count_unknown(graph) // (1 if graph.is_directed else 2):
-            notes.append(
-                f"The built-in layers leave out {counted(unknown, 'edge')}, since no weight of "
-                "the same type had that sign in training."
+        try:
+            graph, notes, ids, _ = encode_graph(
+                self.encoder,
+                nodes,
+                edges,
+                encoding=encoding,
+                decimal=decimal,
+                date_format=date_format,
+                sorts_nodes=True,  # sums round by the order of their terms
             )
+        except HpcgnnError as error:
+            raise HpcgnnError(_ADVICE_FOR_AN_IMPORT.sub("", str(error))) from error
+        graph = self._with_known_edges(graph, notes)
         for note in notes:
             on_event(Notice(note.strip()))
         if ids is None:
@@ -79,6 +91,24 @@ class ExportedModel:
         if probabilities:
             return table.hstack(named_columns("p", self.class_names, calibrated))
         return table
+
+    def _with_known_edges(self, graph: Graph, notes: list[str]) -> Graph:
+        """A few edges of a new kind are to be expected. Most of them mean a changed table."""
+        known = self.relations.aligned(graph)
+        given, of_new_sign = graph.edge_count, self.relations.count_unknown(known)
+        if 2 * (known.edge_count - of_new_sign) < given:
+            types = listed([quoted(name) for name in self.relations.type_names])
+            raise HpcgnnError(
+                "Most of these edges would be left out, since the model never saw their type or "
+                "the sign of their weight." + (f" Its types are {types}." if types else "")
+            )
+        if of_new_sign:
+            count = counted(of_new_sign // (1 if graph.is_directed else 2), "edge")
+            notes.append(
+                f"The built-in layers leave out {count}, since no weight of the same type had "
+                "that sign in training."
+            )
+        return known
 
     def save(self, to: Path | str, *, force: bool = False) -> None:
         header = {

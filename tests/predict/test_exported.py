@@ -1,6 +1,7 @@
 """`export-model` and `apply`, on generated tables with mixed columns and valued edges."""
 
 import json
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -81,6 +82,28 @@ def test_weights_of_a_sign_that_training_never_saw_are_counted():
     ]
 
 
+@pytest.mark.parametrize(
+    "change", [pl.col("type") + "s", pl.lit(None, pl.String).alias("type"), -pl.col("weight")]
+)
+def test_edges_that_are_mostly_of_new_kinds_are_refused(change):
+    with pytest.raises(HpcgnnError, match=r"Most of these edges .* 'device', 'payment'"):
+        applied(edges=EDGES.with_columns(change))
+
+
+def test_a_refusal_suggests_no_option_that_only_the_import_has():
+    Path("cut.csv").write_text("source,target,weight,type\na1,a2,1,device\na1,a3")
+    for edges, ending in (
+        (EDGES.with_columns(weight=float("nan")), "is no weight. Rows like it: 399 more."),
+        ("cut.csv", "holds a ','."),
+    ):
+        with pytest.raises(HpcgnnError) as refusal:
+            applied(edges=edges)
+        assert str(refusal.value).endswith(ending)
+    Path("wide.csv").write_text(NODES.write_csv(), "utf-16-le")
+    with pytest.raises(HpcgnnError, match="--encoding"):
+        applied("wide.csv")
+
+
 def test_a_week_without_some_type_keeps_the_others_apart():
     payments = EDGES.filter(type="payment")
     weightless = EDGES.with_columns(pl.col("weight") * (pl.col("type") == "payment"))
@@ -145,6 +168,16 @@ def test_a_graph_that_came_without_an_encoder_is_told_what_to_do(data):
 
 
 @pytest.mark.slow
+def test_dates_may_come_in_another_format():
+    nodes = OLD_NODES.with_columns(day=pl.int_range(200).cast(pl.Date))
+    train_one("mlp", nodes)
+    model = api.export_model("bank", to="bank.hpcgnn")
+    respelt = nodes.with_columns(pl.col("day").dt.strftime("%d/%m/%Y"))
+    again = model.apply(respelt, edges=OLD_EDGES, date_format="%d/%m/%Y")
+    assert again.equals(model.apply(nodes, edges=OLD_EDGES))
+
+
+@pytest.mark.slow
 def test_a_featureless_graph_scores_its_own_nodes_and_new_ones():
     train_one("gcn", OLD_NODES.select("id", "label"))
     model = api.export_model("bank", to="bank.hpcgnn")
@@ -164,7 +197,8 @@ def test_the_commands_run_a_plug_in_only_when_trusted_and_unchanged():
     command = ("apply", "m", "nodes.csv", "--edges", "edges.csv", "--to", "out.parquet")
     with pytest.raises(HpcgnnError, match="would import and run 'ours:Conv'"):
         applied(file="m")
-    hpcgnn(*command, "--trust-plug-ins")
+    done = hpcgnn(*command, "--trust-plug-ins", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert re.search(r"\| +torch\n", done.stderr) and not re.search(r"\| +ray\n", done.stderr)
     assert_frame_equal(pl.read_parquet("out.parquet"), expected, abs_tol=1e-5)
     Path("ours.py").write_text("from torch_geometric.nn import GCNConv as Conv\n")
     assert "is not the one that m was" in hpcgnn(*command, "--trust-plug-ins", code=1).stderr

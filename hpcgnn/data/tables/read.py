@@ -49,6 +49,7 @@ def encode_graph(
     *,
     encoding: str | None = None,
     decimal: str | None = None,
+    date_format: str | None = None,
     sorts_nodes: bool = False,
 ) -> Imported:
     """New tables as a graph without labels, whose features mean what the imported graph's do.
@@ -66,7 +67,7 @@ def encode_graph(
     names = id_names + [column.name for column in encoder.features.columns]
     table = sources.open("nodes", partial(names_any, names if encoder.has_header else []), options)
     table = table.under_header() if encoder.has_header else table
-    table = replace(table.with_dates(encoder.date_format), ways_out="")
+    table = replace(table.with_dates(date_format or encoder.date_format), ways_out="")
     columns = table.columns_of_import(names)
     if not len(table):
         raise HpcgnnError(f"{table.origin} holds no nodes.")
