@@ -71,6 +71,8 @@ def test_gephi_s_type_column_gives_each_edge_s_direction(data):
     pairs = EDGES.select("source", "target")
     one_way = pairs.with_columns(Type=pl.lit("Directed"), Weight=1)
     assert plain(edges=one_way) == plain(edges=pairs, directed=True)
+    typed = pairs.with_columns(Type=pl.Series(["directed.", "DIRECTED"] + ["Directed"] * 3))
+    assert plain(edges=typed) == plain(edges=one_way)
     assert plain(edges=one_way, directed=False) == plain(edges=pairs)
     mixed = pairs.with_columns(Type=pl.Series(["Undirected"] + ["Directed"] * 4))
     both_ways = pl.concat([pairs, pl.DataFrame({"source": [11], "target": [10]})])
@@ -88,14 +90,16 @@ def test_networkx_and_graphml(kind, data):
 
 
 @pytest.mark.parametrize(("name", "write"), [("a.gexf", nx.write_gexf), ("a.gml", nx.write_gml)])
-def test_graph_files_whose_label_is_a_display_name(name, write):
+def test_graph_files_whose_label_is_a_display_name(name, write, data):
     graph = as_networkx()
     for _, attributes in graph.nodes(data=True):
-        attributes["club"] = attributes.pop("label")
+        attributes["class"] = attributes.pop("label")
     for *_, attributes in graph.edges(data=True):
         attributes["relation"] = attributes.pop("type")
     write(graph, name)
-    assert api.import_dataset("shop", name, label="club", ignore="label") == plain()
+    dataset = api.import_dataset("shop", name)
+    assert data.node_ids(dataset).to_list() == NODES["id"].cast(str).to_list()
+    assert dataset == plain()
     Path(name).write_bytes(Path(name).read_bytes()[:-40])
     with pytest.raises(HpcgnnError, match=f"{name} is not a whole"):
         api.import_dataset("shop", name)
@@ -135,6 +139,16 @@ def test_workbooks():
         api.import_dataset("shop", "nodes.xlsx")
 
 
+def test_sheets_of_any_name_are_found_by_their_headers():
+    with xlsxwriter.Workbook("shop.xlsx") as book:
+        book.add_worksheet().write("A1", "The shop")
+        EDGES.write_excel(book)
+        NODES.with_columns(pl.col("id").shift()).write_excel(book, position="B3")
+    assert plain(edges="shop.xlsx") == plain()
+    with pytest.raises(HpcgnnError, match=r"\(nodes\), row 4, column 'id': an empty cell"):
+        api.import_dataset("shop", "shop.xlsx")
+
+
 def test_pandas_frames():
     assert plain(NODES.to_pandas().set_index("id"), EDGES.to_pandas()) == plain()
 
@@ -143,11 +157,12 @@ def test_pandas_frames():
     ("node_header", "edge_header"),
     [
         ("shopId:ID(Shop),size:float,:LABEL", ":START_ID(Shop),:END_ID(Shop),weight:float,:TYPE"),
+        (":id,SIZE:FLOAT,:label", ":start_id,:end_id,WEIGHT:FLOAT,:type"),
         ("name,size,class", "from,to,weight,relation"),
         ("Vertex,size,label", "Vertex 1,Vertex 2,Edge Weight,Relationship"),
         ("paper,size,label", "cited,citing,weight,type"),
     ],
-    ids=["Neo4j", "igraph", "NodeXL", "own words"],
+    ids=["Neo4j", "Neo4j in other case", "igraph", "NodeXL", "own words"],
 )
 def test_other_names_for_the_columns(node_header, edge_header):
     nodes, edges = (table.write_csv(include_header=False) for table in (NODES, EDGES))

@@ -128,7 +128,7 @@ def test_the_account_says_what_was_understood():
         "Homophily: 33.3%",
         "'price' (1 missing",
         "'colour' (3 values, 1 missing)",
-        "Left out as asked, or as a second split: 'sold'",
+        "Left out as asked, or as a second id or split: 'sold'",
         "row 1 ('My shop')",
     ):
         assert expected in notes

@@ -11,7 +11,7 @@ from hpcgnn import api
 from hpcgnn.data.given_splits import codes_by_time
 from hpcgnn.data.graph import TEST, TRAIN, VAL, as_dense
 from hpcgnn.errors import HpcgnnError
-from tests.data.tables import features_of
+from tests.data.tables import features_of, imported
 
 RANDOM = np.random.default_rng(0)
 ROW = np.arange(100)
@@ -104,6 +104,24 @@ def test_labels_that_are_no_classes_are_refused(labels, message):
 )
 def test_classes_may_look_odd(names, options):
     assert changed(options, label=(names * 50)[:100]).size.classes == len(names)
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_an_accountant_s_negatives_are_neither_vectors_nor_names(form):
+    with pytest.raises(HpcgnnError, match=r"row 2.*is not a plain number"):
+        features_of([form.format(debt) for debt in (1.5, 2.25, 7.5, 3.5, 0.5, 8.75)])
+
+
+def test_a_row_of_totals_is_no_node_though_it_sums_the_labels():
+    rows, edges = NODES.write_csv(), EDGES.write_csv()
+    with pytest.raises(HpcgnnError, match=r"row 102.*a row of totals"):
+        imported(f"{rows}Total,3.5,50\n", edges)
+    assert imported(f"{rows}Total,3.5,1\n", edges).size.nodes == 101
+
+
+def test_half_an_edge_is_no_title():
+    with pytest.raises(HpcgnnError, match="row 1: '7' begins with an id"):
+        imported(NODES.write_csv(), ",7\n" + EDGES.write_csv(include_header=False))
 
 
 def test_ids_that_their_type_has_rounded_are_refused():

@@ -94,7 +94,7 @@ def _categories(text: pl.Series, *, is_named: bool) -> FittedColumn:
     distinct, present = names.drop_nulls().n_unique(), names.count()
     if not present:
         return _EMPTY
-    details = [f"{distinct:,} values"]
+    details = [f"{distinct:,} values" if distinct > 1 else "1 value"]
     seldom_repeats = distinct == len(text) or distinct > max(present / 2, _FEW_CATEGORIES)
     if not is_named and (seldom_repeats or encoder.has_rest):
         if usual_words(text) >= _FEWEST_WORDS_OF_TEXT:

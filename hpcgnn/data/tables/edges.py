@@ -111,7 +111,8 @@ def is_edge_header(source: str | None, target: str | None, cells: list[str]) -> 
 def find_ends(table: Table, ids: pl.Series, options: TableOptions) -> tuple[Table, list[pl.Series]]:
     """The table below its header if it has one, and its columns of sources and targets."""
     for row, cells in table.titles:
-        if len(cells) <= len(table.columns) + 1 and cells[0] in ids.cast(pl.String):
+        first = next(filter(None, cells))
+        if len(cells) <= len(table.columns) + 1 and first in ids.cast(pl.String):
             raise HpcgnnError(
                 f"{table.origin}, row {row}: {quoted(' '.join(cells).strip())} begins with an id "
                 "but is not an edge like the rows below it. If each row is a node and its "
@@ -178,15 +179,19 @@ def _directions(table: Table) -> pl.Series | None:
     """Whether each edge is directed, where a column says so, as Gephi's `Type` does."""
     for column in table.columns:
         if _holds_directions(column):
-            return column.cast(pl.String).str.to_lowercase() == "directed"
+            written = column.unique()
+            return column.is_in(written.filter(_words(written) == "directed").implode())
     return None
 
 
 def _holds_directions(column: pl.Series) -> bool:
     if folded(column.name) not in ("type", "direction") or column.dtype.is_nested():
         return False
-    words = column.unique().cast(pl.String).str.to_lowercase().fill_null("")
-    return words.is_in(["directed", "undirected"]).all()
+    return _words(column.unique()).is_in(["directed", "undirected"]).all()
+
+
+def _words(column: pl.Series) -> pl.Series:
+    return spelling(column.cast(pl.String)).fill_null("")
 
 
 def _value_column(

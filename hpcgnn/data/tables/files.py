@@ -93,7 +93,7 @@ def open_table(
     origin = str(source)
     with reading(source):
         if source.suffix.lower() in WORKBOOK_FORMATS:
-            content = sheet_as_text(source, of=of, is_shared=is_shared)
+            content = sheet_as_text(source, of=of, is_header=is_header, is_shared=is_shared)
             return read_delimited(content, f"{origin} ({of})", is_header, separator="\t")
         if source.is_file() and _starts_with(source, _PARQUET):
             return _read_parquet(source, origin, of)

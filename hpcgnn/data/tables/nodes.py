@@ -27,8 +27,10 @@ def read_ids(table: Table, column: pl.Series | None, labels: pl.Series | None = 
     is_total = text.str.contains(r"(?i)^((grand |sub)?totals?|sum):?$")
     is_total &= table.rows == table.rows[-1]
     if labels is not None:
-        is_header &= table.text(labels) == labels.name
-        is_total &= labels.is_null()
+        labels = table.text(labels)
+        is_header &= labels == labels.name
+        # A spreadsheet also sums classes that are numbers.
+        is_total &= labels.is_null() | labels.is_unique()
     table.refuse(text, is_header, "repeats the header")
     table.refuse(text, is_total, "looks like a row of totals. Remove it")
     ids = as_names(text)

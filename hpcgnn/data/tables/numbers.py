@@ -19,7 +19,7 @@ _DATE = (
     r"^([0-9]{1,4}[-./][0-9]{1,2}[-./][0-9]{2,4}"
     rf"|([0-9]{{1,2}}[- ]{_MONTH}|{_MONTH} [0-9]{{1,2}}),?[- ][0-9]{{2,4}})([t ,]|$)"
 )
-_QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*([%\p{Sc})]|\s[a-z]{1,3})?$"
+_QUANTITY = r"^[-+(]?\p{Sc}?\s?[-+]?[0-9][0-9.,'\s]*([-%\p{Sc})]|\s[a-z]{1,3})?$"
 _LIST = r"^[0-9]+([,\s]+[0-9]+){2,}$"
 _SECONDS = {"ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
@@ -29,6 +29,7 @@ _VECTOR = (
     rf"|{_NUMBER}([,;|\s]+{_NUMBER}){{2,}})$"
 )
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}([,\s][0-9]{3})+([.,][0-9]*)?$"
+_ACCOUNTING_NEGATIVE = r"^\([0-9.]+\)$"
 _ROWS_SAMPLED = 200
 
 
@@ -81,7 +82,7 @@ def holds_vectors(column: pl.Series) -> bool:
     if column.dtype != pl.String:
         return False
     sample = column.drop_nulls().head(_ROWS_SAMPLED)
-    is_vector = sample.str.contains(_VECTOR)
+    is_vector = sample.str.contains(_VECTOR) & ~sample.str.contains(_ACCOUNTING_NEGATIVE)
     return (
         2 * is_vector.sum() > len(sample)
         and not sample.filter(is_vector).str.contains(_GROUPED).all()

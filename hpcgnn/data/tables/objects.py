@@ -29,7 +29,7 @@ def read_graph_file(path: Path, file: Any, suffix: str) -> nx.Graph:
 
     try:
         if suffix == ".gml":
-            return nx.parse_gml(file.read().decode(), label=None)
+            return _under_labels(nx.parse_gml(file.read().decode(), label=None))
         return nx.read_graphml(file) if suffix == ".graphml" else nx.read_gexf(file)
     except (nx.NetworkXError, ParseError, ValueError, LookupError, TypeError) as error:
         raise HpcgnnError(f"{path} is not a whole {suffix} file: {error}.") from error
@@ -66,6 +66,17 @@ def frame_of(attributes: Sequence[Mapping[Any, Any]], *, of: str) -> list[pl.Ser
             values = [None if value is None else f"[{value}]" for value in values]
         columns.append(pl.Series(name, [None if v is None else str(v) for v in values], pl.String))
     return columns
+
+
+def _under_labels(graph: nx.Graph) -> nx.Graph:
+    """GML numbers its nodes, so networkx writes their ids as labels."""
+    import networkx as nx
+
+    labels = {node: str(label) for node, label in nx.get_node_attributes(graph, "label").items()}
+    if len(set(labels.values())) < len(graph):
+        return graph
+    nx.remove_node_attributes(graph, "label")
+    return nx.relabel_nodes(graph, labels)
 
 
 def _plain(value: Any) -> Any:

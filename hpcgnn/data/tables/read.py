@@ -132,7 +132,7 @@ def _fit_transform(
         edges=edge_columns,
     )
     if roles.ignored:
-        notes.append(f"  Left out as asked, or as a second split: {named(roles.ignored)}.")
+        notes.append(f"  Left out as asked, or as a second id or split: {named(roles.ignored)}.")
     if not has_header:
         notes.append(f"{table.origin} has no header, so its columns are numbered from 1.")
     where = "row numbers from 0" if encoder.id is None else f"in column {quoted(encoder.id)}"

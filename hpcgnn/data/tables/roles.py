@@ -66,7 +66,7 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
                 raise HpcgnnError(f"{other} and --{role} both name the column {quoted(name)}.")
             taken[id(found[role])] = f"--{role}"
     kinds = options.kinds(table)
-    for role, names in (("id", ID_NAMES), ("label", LABEL_NAMES), ("split", ["split"])):
+    for role, names in (("id", ID_NAMES), ("label", _label_names(table)), ("split", ["split"])):
         column = None if role in found else table.find(names)
         if column is None or id(column) in taken:
             continue
@@ -82,9 +82,10 @@ def find_roles(table: Table, options: TableOptions) -> Roles:
     split = splits[:1] or masks
     if "time" in found:
         split = []
+    copies = [column for column in free if "id" in found and column.equals(found["id"])]
     # A second split is no feature either.
-    ignored += _others([*splits, *masks], split)
-    rest = _others(rest, [*splits, *masks])
+    ignored += _others([*splits, *masks, *copies], split)
+    rest = _others(rest, [*splits, *masks, *copies])
     return Roles(found.get("id"), found.get("label"), split, found.get("time"), ignored, rest)
 
 
@@ -122,6 +123,16 @@ def with_ids_of_edges(table: Table, roles: Roles, edges: Table, options: TableOp
 
 def named(columns: Iterable[pl.Series]) -> str:
     return listed([quoted(column.name) for column in columns])
+
+
+def _label_names(table: Table) -> list[str]:
+    """`class` comes first where `label` holds the nodes' display names, as it does in Gephi."""
+    names = list(LABEL_NAMES)
+    shown = next((c for c in table.columns if folded(c.name) == names[0]), None)
+    is_name = (
+        shown is not None and shown.dtype == pl.String and shown.drop_nulls().is_unique().all()
+    )
+    return names[::-1] if is_name else names
 
 
 def _others(columns: list[pl.Series], used: list[pl.Series]) -> list[pl.Series]:

@@ -147,9 +147,9 @@ def folded(name: str) -> str:
 
     Neo4j's `personId:ID(Person)` is `id`, its `:TYPE` is `type`, and its `age:int` is `age`.
     """
-    name = re.sub(r".*:(ID|START_ID|END_ID|LABEL|TYPE)(\(.*\))?$", r"\1", name)
-    name = re.sub(r":(int|long|float|double|boolean|string)(\[\])?$", "", name)
-    return re.sub(r"[\s_#-]", "", name).casefold()
+    name = re.sub(r"^.*:(ID|START_ID|END_ID|LABEL|TYPE)(\(.*\))?$", r"\1", name)
+    name = re.sub(r":(int|long|float|double|boolean|string)(\[\])?$", "", name.casefold())
+    return re.sub(r"^:|[\s_#-]", "", name)
 
 
 def literal_name(name: str) -> str:
