@@ -35,8 +35,8 @@ type Memo = dict[Hashable, Any]
 
 _DENSEST_SPARSE_INPUT = 0.12
 """Above this share of non-zeros, a dense product is the faster one."""
-_DENSEST_SPARSE_INPUT_ON_A_GPU = 0.05
-"""A GPU's dense products win far sooner. Above this share, dense rows are hardly larger."""
+_DENSEST_SPARSE_INPUT_WITH_MATRIX_UNITS = 0.05
+"""Dense products win far sooner on a GPU or with AMX. Above this, dense rows are hardly larger."""
 _LIGHTEST_WEIGHT = 1e-30
 """It keeps a weight's logarithm finite."""
 
@@ -170,8 +170,9 @@ class GraphContext:
 
         Sparse and dense rows draw different masks, so with dropout all devices take the same form.
         """
-        is_free = self.device.type == "cuda" and not is_dropped
-        densest = _DENSEST_SPARSE_INPUT_ON_A_GPU if is_free else _DENSEST_SPARSE_INPUT
+        has_amx = self.dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported()
+        is_free = (self.device.type == "cuda" or has_amx) and not is_dropped
+        densest = _DENSEST_SPARSE_INPUT_WITH_MATRIX_UNITS if is_free else _DENSEST_SPARSE_INPUT
         width, values = self.width(own.shape[1]), self.partition.whole_size * own.shape[1]
         x: Rows
         if self.partition.group.total(count_nonzeros(own)) / values <= densest:
