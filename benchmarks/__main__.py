@@ -30,7 +30,7 @@ _BY_DEFAULT = (
 def main(
     suites: Annotated[
         list[str] | None,
-        typer.Argument(help=f"quick, gpu, paper, or by default all of: {', '.join(_BY_DEFAULT)}."),
+        typer.Argument(help=f"quick, subset, gpu, paper, or by default: {', '.join(_BY_DEFAULT)}."),
     ] = None,
     only: Annotated[
         str, typer.Option(help="Compare only cases whose 'GRAPH MODEL' has this pattern.")
@@ -49,6 +49,7 @@ def main(
     # The last five need the batch runner's libraries, which the others do without.
     known: dict[str, Callable[[], None]] = {
         "quick": lambda: compare(cases.QUICK),
+        "subset": lambda: compare(cases.SUBSET),
         "gpu": lambda: gpu.compare(chosen([*cases.TARGET, *cases.SMALL_AND_NARROW])),
         "paper": gpu.first_paper,
         "target": lambda: compare(cases.TARGET, "fp32"),
@@ -56,7 +57,7 @@ def main(
         "scaling": lambda: epoch.scaling(threads),
         "rates": lambda: rates.efficiency(threads),
         "workers": workers.divided,
-        "commands": lambda: import_module("benchmarks.commands").commands(),
+        "commands": lambda: import_module("benchmarks.commands").commands(threads),
         "sweep": lambda: import_module("benchmarks.sweep").beside_a_script(),
         "short": lambda: import_module("benchmarks.sweep").short_runs(),
         "store": lambda: import_module("benchmarks.scale").large_store(),

@@ -99,6 +99,8 @@ class Case:
 
 
 TARGET = [Case(*pair) for pair in product(REAL, ENCODERS)]
+SUBSET = [Case(*pair) for pair in zip(REAL, reversed(ENCODERS), strict=True)]
+"""Each graph and each encoder once, so that its geometric mean estimates that of `TARGET`."""
 QUICK = [Case("cora", model, scale=1) for model in ("gcn", "gen")]
 _NARROW = (
     ("gcn", "2 × 64, dropout"),
@@ -116,5 +118,8 @@ OTHERS = [
     *(Case("cora", model, "feature noise") for model in ("gcn", "tag", "gen")),
     *(Case(dataset, *narrow) for dataset in ("cora", "amazon-photo") for narrow in _NARROW),
     *(Case(dataset, "one-layer", "the paper's") for dataset in ("cora", "amazon-photo")),
+    *(Case(dataset, "appnp", "2 × 64, dropout") for dataset in ("cora", "amazon-photo")),
+    *(Case("minesweeper", model, "12 × 64, dropout, batch norm") for model in ("gcn", "sage")),
+    *(Case("tolokers", *narrow) for narrow in _NARROW[1::2]),
     Case("amazon-computers", "gcn", scale=10),
 ]
