@@ -90,11 +90,8 @@ def _steps(threads: int) -> list[Step]:
         return Step(f"`train` {name}", [*command, *options(settings)], call)
 
     plan = partial(api.plan, "paper", datasets=["mine"], models=["gcn"], seeds=[1, 2])
-    launch = (
-        ["launch", "--grid=paper", "--datasets=mine", "--models=gcn", "--seeds=1,2"]
-        + options(_NARROW),
-        lambda: api.launch(plan(settings=_NARROW)),
-    )
+    grid = ["--grid=paper", "--datasets=mine", "--models=gcn", "--seeds=1,2"]
+    launch = ["launch", *grid, *options(_NARROW)], lambda: api.launch(plan(settings=_NARROW))
     predict = ["predict", "--dataset=mine", "--to=p.csv"], partial(api.predict, "mine", to="p.csv")
     return [
         Step("`doctor`", ["doctor"], lambda: list(api.doctor())),
