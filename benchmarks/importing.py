@@ -24,7 +24,7 @@ def with_text(folder: Path, nodes: int = 1_000_000) -> list[Path]:
         "review": words.reshape((nodes, 20)).arr.join(" "),
         "amount": random.lognormal(3, 1, nodes).round(2),
         "country": random.choice(list("ABCDEFG"), nodes),
-        "label": random.integers(0, 5, nodes),
+        "label": pl.Series(random.integers(0, 5, nodes)).scatter(range(0, nodes, 10), None),
     }
     source, target = (ids.gather(end) for end in random.integers(0, nodes, (2, 5 * nodes)))
     edges = {"source": source, "target": target, "weight": random.integers(1, 9, len(source))}

@@ -8,7 +8,7 @@ from typing import Self
 
 import psutil
 
-from hpcgnn.cluster import cgroups
+from hpcgnn import cgroups
 from hpcgnn.environment import stated_gpu_memory
 from hpcgnn.errors import HpcgnnError
 

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from hpcgnn import api
+from hpcgnn import api, cgroups
 from hpcgnn.data import limits
 from hpcgnn.data.tables import files
 from hpcgnn.errors import HpcgnnError
@@ -250,13 +250,18 @@ def test_an_ogb_folder_with_its_split(data):
         api.import_dataset("shop", "ogbn/split")
 
 
-def test_an_npz_is_refused_from_its_headers():
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [(limits.LIMITS["nodes"] + 1, "; the limit"), (50_000_001, " takes over 2.4 GB.*can get 2.0")],
+)
+def test_an_npz_is_refused_from_its_headers(nodes, cause, monkeypatch):
+    monkeypatch.setattr(cgroups, "memory_limits", lambda: [2 * 10**9])
     header = io.BytesIO()
-    fields = {"descr": "<i8", "fortran_order": False, "shape": (limits.LIMITS["nodes"] + 1,)}
+    fields = {"descr": "<i8", "fortran_order": False, "shape": (nodes,)}
     np.lib.format.write_array_header_1_0(header, fields)
     with zipfile.ZipFile("graph.npz", "w") as archive:
         archive.writestr("y.npy", header.getvalue())
-    with pytest.raises(HpcgnnError, match="50,000,001 nodes; the limit"):
+    with pytest.raises(HpcgnnError, match=f"{nodes:,} nodes{cause}"):
         api.import_dataset("shop", "graph.npz")
 
 
@@ -267,3 +272,12 @@ def test_a_packed_table_is_refused_before_any_of_it_is_kept(monkeypatch):
     Path("nodes.gz").write_bytes(gzip.compress(bytes(1001)))
     with pytest.raises(HpcgnnError, match="over the limit"):
         files.unpacked(Path("nodes.gz"))
+
+
+@pytest.mark.parametrize("name", ["nodes.csv", "nodes.parquet"])
+def test_a_table_that_cannot_fit_in_memory_is_refused(name, monkeypatch):
+    NODES.write_csv("nodes.csv")
+    NODES.write_parquet("nodes.parquet")
+    monkeypatch.setattr(cgroups, "memory_limits", lambda: [100])
+    with pytest.raises(HpcgnnError, match=f"{name} is too large. Importing 6 nodes takes over"):
+        plain(name)

@@ -119,6 +119,14 @@ def test_a_row_of_totals_is_no_node_though_it_sums_the_labels():
     assert imported(f"{rows}Total,3.5,1\n", edges).size.nodes == 101
 
 
+def test_separators_in_titles_and_cells_do_not_hide_a_short_row():
+    nodes = NODES.with_columns(size=pl.when(pl.col("id") == 0).then(pl.lit("a, b, c")))
+    rows = nodes.select("id", "label", "size").write_csv()
+    assert imported(f"Shops,,\n{rows}", EDGES.write_csv()).size.nodes == 100
+    with pytest.raises(HpcgnnError, match="row 103: '100' has 1 cells"):
+        imported(f"Shops,,\n{rows}100\n", EDGES.write_csv())
+
+
 def test_half_an_edge_is_no_title():
     with pytest.raises(HpcgnnError, match="row 1: '7' begins with an id"):
         imported(NODES.write_csv(), ",7\n" + EDGES.write_csv(include_header=False))

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from hpcgnn import api
+from hpcgnn import api, cgroups
 from hpcgnn.api.slurm import launch_in_job
-from hpcgnn.cluster import cgroups
 from hpcgnn.cluster.events import ignore
 from hpcgnn.cluster.machine import Machine
 from tests.fake_gpus import fake_programs

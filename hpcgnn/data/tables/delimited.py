@@ -87,12 +87,12 @@ def read_delimited(
         _check_widths(content, separator, first, origin)
         _check_quotes(content, separator, origin)
         raise HpcgnnError(f"Cannot read {origin}: {str(error).splitlines()[0]}") from error
+    if frame[:, -1].has_nulls() and not _are_rows_full(frame, content, separator, first):
+        # polars pads a short row, such as the last of a file that was cut off.
+        _check_widths(content, separator, first, origin)
     frame = frame.select(stripped(pl.all())).with_row_index("row", first.number)
     frame = frame.filter(pl.any_horizontal(pl.exclude("row").is_not_null()))
     rows, *columns = frame.get_columns()
-    if columns[-1].has_nulls():
-        # polars pads a short row, such as the last of a file that was cut off.
-        _check_widths(content, separator, first, origin)
     return Table(
         origin=origin,
         columns=[c.alias(str(place)) for place, c in enumerate(columns, 1) if c.count()],
@@ -157,6 +157,14 @@ def _single_spaced(content: bytes, is_header: IsHeader) -> bytes:
         if len(names) == len(lines[2].split()) and is_header(names):
             return content[2:]
     return content
+
+
+def _are_rows_full(frame: pl.DataFrame, content: bytes, separator: str, first: _Row) -> bool:
+    """By counting the separators, which is many times faster than a look at each row."""
+    start = sum(map(len, islice(io.BytesIO(content), first.line)))
+    in_cells = frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0)
+    between_cells = content.count(separator.encode(), start) - sum(in_cells)
+    return bool(between_cells == frame.height * (frame.width - 1))
 
 
 def _check_widths(content: bytes, separator: str, first: _Row, origin: str) -> None:

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hpcgnn.data.limits import LARGEST_TABLE_BYTES, check_size
+from hpcgnn.data.memory import check_memory
 from hpcgnn.data.tables.delimited import IsHeader, UnevenRows, read_delimited
 from hpcgnn.data.tables.edge_lists import has_dictionaries, read_adjacency_list, read_dictionaries
 from hpcgnn.data.tables.options import TableOptions
@@ -69,7 +70,7 @@ def unpacked(path: Path, *, of: str | None = None) -> bytes:
                 _check_bytes(path, size := size + len(chunk))
                 lines += chunk.count(b"\n")
         if of is not None:
-            check_shape(str(path), of, lines - 1, 1)
+            check_shape(str(path), of, lines - 1, 1, size)
     content = io.BytesIO()
     with opener(path) as file:
         while chunk := file.read(_CHUNK_BYTES):
@@ -121,10 +122,11 @@ def open_table(
             ) from error
 
 
-def check_shape(origin: str, of: str, rows: int, columns: int) -> None:
+def check_shape(origin: str, of: str, rows: int, columns: int, unpacked_bytes: int = 0) -> None:
     try:
         counted = "edges" if of == "edges" else "nodes"
         check_size(**{counted: rows}, columns=columns, cells=rows * columns)
+        check_memory(**{counted: rows}, unpacked_bytes=unpacked_bytes)
     except HpcgnnError as error:
         raise HpcgnnError(f"{origin} is too large. {error}") from error
 
