@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 import polars as pl
 
-from hpcgnn.plan.spec import ACROSS_MODELS
+from hpcgnn.plan.spec import ENSEMBLE
 from hpcgnn.report.diagnostics import Diagnosis, wilson_interval
 from hpcgnn.report.problem import Problem
 from hpcgnn.report.section import TEST, Section
@@ -14,9 +14,12 @@ from hpcgnn.report.summary import summarise
 from hpcgnn.report.table import Record, ReportTable, interval, p_value, percent
 from hpcgnn.report.tables import noise, verdicts
 from hpcgnn.report.tables.inventory import distinct_results
-from hpcgnn.report.winners import as_one_model, best_results, tally
-from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING
+from hpcgnn.report.winners import NAME_OR_FIND, as_one_model, best_results, tally
+from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING, capitalised
 from hpcgnn.words import counted
+
+_OF_STUDIES = ("study", "trials", "trials_ended")
+_ABOUT_ENSEMBLES = "An ensemble averages the predictions of a search's best trials."
 
 
 def answers(
@@ -41,9 +44,7 @@ def answers(
     )
     helps = {cell["dataset"]: cell for cell in gains.iter_rows(named=True) if cell["seeds"]}
     under_noise, states = _under_noise(sections), _states(sections)
-    is_found = pl.col("family") == ACROSS_MODELS
-    found = pl.format("{} from the search {}", "run_model", "model")
-    named, rows = best.with_columns(name=pl.when(is_found).then(found).otherwise("model")), []
+    named, rows = best.with_columns(name=NAME_OR_FIND), []
     for cell in cells.iter_rows(named=True):
         label, problem = cell["dataset"], whole.problems[cell["dataset"]]
         is_scored = bool(cell["seeds"])
@@ -54,12 +55,12 @@ def answers(
                 tally(named.filter(dataset=label)["name"]) if is_scored else "",
                 _sureness(cell, problem, diagnoses.get(label)) if is_scored else "",
                 _graph(helps.get(label)) if is_scored else "",
-                " ".join(under_noise.pop(problem.clean, [])),
+                *(" ".join(found.pop(problem.clean, [])) for found in under_noise.values()),
                 states.pop(problem.clean, ""),
             ]
         )
     header = ["Dataset", "Best result", "Model", "How sure", "Does the graph help?"]
-    header += ["Under noise", "Progress"]
+    header += [*under_noise, "Progress"]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
     return ReportTable(
         name="answers",
@@ -70,7 +71,9 @@ def answers(
         is_prose=True,
         notes=[
             "Each split chooses its model on its own validation nodes, and is scored on its test "
-            "nodes. ×2 means that two seeds chose that model."
+            "nodes.",
+            *(["×2 means that two seeds chose that model."] if "×" in str(rows) else []),
+            *([_ABOUT_ENSEMBLES] if ENSEMBLE in best["run_model"] else []),
         ],
         frame=cells.join(
             gains.select("dataset", gain_from_edges="difference_mean", gain_p="p"),
@@ -119,18 +122,18 @@ def _lead(cell: Record) -> str:
     if cell["lead"] is None:
         return ""
     side = "ahead of" if cell["lead"] >= 0 else "behind"
-    text = f"On test nodes it is {percent(abs(cell['lead']))} points {side} the runner-up"
+    text = f"It is {percent(abs(cell['lead']))} points {side} the runner-up"
     if cell["paired_seeds"] < FEWEST_SEEDS:
         return f"{text}. A test of that needs {FEWEST_SEEDS} seeds."
     if cell["is_unanimous"] and cell["least_lead"] > 0 and cell["p_holm"] < LEVEL:
-        return f"{text}, and it beats every other model (Holm {_p(cell['p_holm'])})."
-    doubt = ", but it does not beat every other model significantly" if cell["lead"] > 0 else ""
+        return f"{text}, and beats every other model (Holm {_p(cell['p_holm'])})."
+    doubt = ", but does not beat every other model significantly" if cell["lead"] > 0 else ""
     return f"{text}{doubt}."
 
 
 def _graph(cell: Record | None) -> str:
     if cell is None:
-        return "Not tested. That takes a model with edges and one without, such as mlp."
+        return "Not tested: it takes a model that uses edges beside one that does not, such as mlp."
     scores = (percent(cell[f"{prefix}{TEST}_mean"]) for prefix in ("", "other_"))
     sides = "the best single model gets {}% with edges and {}% without".format(*scores)
     is_ahead = cell["difference_mean"] > 0
@@ -145,18 +148,18 @@ def _p(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def _under_noise(sections: list[Section]) -> dict[Problem, list[str]]:
-    """The best result at the highest level of each kind of noise."""
-    found = defaultdict(list)
+def _under_noise(sections: list[Section]) -> dict[str, dict[Problem, list[str]]]:
+    """The best result at the highest level of each kind of noise, by that noise in words."""
+    found: dict[str, dict[Problem, list[str]]] = defaultdict(lambda: defaultdict(list))
     for section in sections:
         for sweep in noise.sweeps(section):
             for kind in sweep.kinds:
                 top = as_one_model(best_results(section, noise.at_highest_level(sweep, kind)))
                 for cell in summarise(top, TEST, by=("dataset", "model", "level")).to_dicts():
-                    what = f"{kind} {sweep.title} of {sweep.level(cell['level'])}".lstrip()
-                    score = percent(cell[f"{TEST}_mean"])
-                    text = f"With {what}, the best on validation gets {score}% ({cell['model']})."
-                    found[section.problems[cell["dataset"]].clean].append(text)
+                    level = sweep.level(cell["level"])
+                    what = f"{level} {kind} {sweep.title}" if kind else f"{sweep.title} of {level}"
+                    text = f"{percent(cell[f'{TEST}_mean'])}%, by {cell['model']}."
+                    found[capitalised(what)][section.problems[cell["dataset"]].clean].append(text)
     return found
 
 
@@ -166,7 +169,7 @@ def _states(sections: list[Section]) -> dict[Problem, str]:
     for section in sections:
         own = {k: numbers.setdefault(p.clean, len(numbers)) for k, p in section.problems.items()}
         number = pl.col("dataset").replace_strict(own, return_dtype=pl.Int64)
-        parts.append(section.asked.select("role", "cell", "seed", "state", number))
+        parts.append(section.asked.select("role", "cell", "seed", "state", *_OF_STUDIES, number))
     asked, texts = distinct_results(pl.concat(parts)), {}
     for problem, place in numbers.items():
         states = asked.filter(dataset=place)["state"]
@@ -174,7 +177,10 @@ def _states(sections: list[Section]) -> dict[Problem, str]:
         words = [f"{done:,} of {len(states):,} finished"]
         words += [f"{failed:,} failed"] if failed else []
         words += [f"{missing:,} still running or not begun"] if missing else []
-        texts[problem] = (
-            f"{', '.join(words)}." if words[1:] else "Nothing is missing or has failed."
-        )
+        text = f"{', '.join(words)}." if words[1:] else "Nothing is missing or has failed."
+        studies = asked.filter(pl.col("study").is_not_null(), dataset=place, state="missing")
+        ended, wanted = studies.unique("study")["trials_ended", "trials"].sum().row(0)
+        if ended < wanted:
+            text += f" Unfinished searches have run {ended:,} of their {wanted:,} trials."
+        texts[problem] = text
     return texts

@@ -32,7 +32,7 @@ _TEXTS = ("role", "experiment", "dataset", "model", "family", "departures", "cel
 _ASKED = pl.Schema(
     dict.fromkeys((*_TEXTS, "noise_kind"), pl.String)
     | {"level": pl.Float64, "trials": pl.Int64, "place": pl.Int64}
-    | {"seed": pl.Int64, "run_id": pl.String, "study": pl.String}
+    | {"seed": pl.Int64, "run_id": pl.String, "study": pl.String, "trials_ended": pl.Int64}
 )
 _LONGEST_FOLDER = 48
 
@@ -121,7 +121,9 @@ def _section(
             *(describe_settings(entry.departures), entry.key, caveat),
             *(use.noise_kind, use.level, entry.trials, places[labels[entry]]),
         )
-        rows += [(*shared, *result) for result in entry.results]
+        for result in entry.results:
+            study = contents.studies.get(result.study or "")
+            rows.append((*shared, *result, study.spent(entry.trials or 0) if study else 0))
     is_fruitless = pl.col("run_id").str.starts_with(FRUITLESS)
     asked = (
         pl.DataFrame(rows, schema=_ASKED, orient="row")
@@ -130,7 +132,7 @@ def _section(
         .with_columns(
             state=pl.coalesce(
                 "state", pl.when(is_fruitless).then(pl.lit("failed")), pl.lit("missing")
-            )
+            ),
         )
         .sort(place_among(datasets.values()), "place", maintain_order=True)
     )

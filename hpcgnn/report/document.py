@@ -88,9 +88,10 @@ def save_report(report: Report, *, figures: bool, force: bool, say: Callable[[st
             say(f"Kept, and so out of date: {error}")
 
     pages = ["# Results\n", *(f"{markdown(note)}\n" for note in report.notes)]
-    fragments = {}
+    latex_sections: list[tuple[str, dict[str, str]]] = []
     for part in (part for part in report.all_parts if part.tables):
         pages.append(f"## {markdown(part.title)}\n")
+        latex_sections.append((part.title, fragments := {}))
         for table in part.tables:
             stem = part.path(table)
             pages.append(to_markdown(table))
@@ -98,7 +99,7 @@ def save_report(report: Report, *, figures: bool, force: bool, say: Callable[[st
             save(f"{stem}.csv", to_csv(table))
             fragments[f"{stem}.tex"] = to_latex(table, stem.replace("/", "-"))
             save(f"{stem}.tex", fragments[f"{stem}.tex"])
-    save("tables.tex", latex_document(fragments))
+    save("tables.tex", latex_document(latex_sections))
     save("tables.md", "\n".join(pages))
 
     if figures:

@@ -11,6 +11,7 @@ from hpcgnn.report.table import ReportTable
 from hpcgnn.train.settings import describe_settings
 
 _WITHOUT_SCORES = ("datasets", "gaps", "search-settings")
+_OF_ALL_LEVELS = ("noise", "datasets", "gaps", "search-choices")
 _NAMING_THEIR_METRICS = (
     *("answers", "main-table", "all-scores", "ablations", "feature-noise", "label-noise"),
     *("metrics", "per-class", *_WITHOUT_SCORES),
@@ -21,8 +22,10 @@ def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTabl
     """Each table carries its cautions, since it may be copied into a paper on its own."""
     carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
     caveats = [
-        f"{', '.join(runs['model'].unique(maintain_order=True))}: {caveat}"
-        for (caveat,), runs in carried.partition_by("caveat", as_dict=True).items()
+        caveat if set(models) == set(section.places) else f"{', '.join(models)}: {caveat}"
+        for caveat, models in carried.group_by("caveat", maintain_order=True)
+        .agg(pl.col("model").unique(maintain_order=True))
+        .rows()
     ]
     done = []
     for table in (table for table in tables if table.rows):
@@ -30,6 +33,8 @@ def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTabl
         if section.metric == "score" and table.name not in _NAMING_THEIR_METRICS:
             metrics = section.describe(section.asked, lambda problem: problem.metric)
             notes.append(f"The score is {metrics}.")
+        if section.is_about_noise and not any(word in table.name for word in _OF_ALL_LEVELS):
+            notes.append("This table covers only the lowest level of noise.")
         if section.follows_papers and section.settings:
             notes.append(
                 f"Differs from the papers' protocol: {describe_settings(section.settings)}."
@@ -43,7 +48,7 @@ def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTabl
 def _with_headings(section: Section, table: ReportTable) -> ReportTable:
     """The datasets' display names, down the side or across the top."""
     headings = {label: section.heading(label) for label in section.problems}
-    if table.header[0] == "dataset":
+    if table.header[0] == "Dataset":
         return replace(table, rows=[[headings.get(a, a), *rest] for a, *rest in table.rows])
     return replace(table, header=[headings.get(name, name) for name in table.header])
 

@@ -59,6 +59,7 @@ def section_part(
     tables = [
         *(under_noise + main if section.is_about_noise else main + under_noise),
         *inventory.gaps(section, contents),
+        *noise.gains(section),
         *scores.by_part(section),
         *gains(section),
         *scores.ablations(section),
@@ -102,7 +103,9 @@ def whole_store_parts(sections: list[Section], store: Store) -> tuple[Part, Part
     found = diagnoses(best, store)
     tables = [answers(whole, sections, best, pairs, found)]
     if len(sections) > 1:
-        across = (*scores.main_table(whole), *comparisons.pairs(whole, pairs.drop_nulls("p")))
+        # Grids differ in their seeds, so the highest mean may only have had the easiest split.
+        means = scores.main_table(whole, has_bold=False)
+        across = (*means, *comparisons.pairs(whole, pairs.drop_nulls("p")))
         tables += [
             replace(table, name=name, title=f"{table.title}, across all grids")
             for table, name in zip(across, ("all-scores", "all-paired-tests"), strict=True)

@@ -11,7 +11,7 @@ from hpcgnn.report.outline import Part
 from hpcgnn.report.table import Bold
 from hpcgnn.train.settings import describe_settings
 
-_PIXELS_AN_INCH = 110
+_PIXELS_AN_INCH = 150
 
 
 def page(

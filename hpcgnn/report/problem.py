@@ -18,10 +18,7 @@ _TITLES = {
     "pubmed": "PubMed",
     "corafull": "CoraFull",
     "wikics": "WikiCS",
-    "amazon-photo": "Amazon Photo",
-    "amazon-computers": "Amazon Computers",
     "coauthor-cs": "Coauthor CS",
-    "coauthor-physics": "Coauthor Physics",
 }
 
 
@@ -121,7 +118,9 @@ def problem_labels(problems: Iterable[Problem], datasets: list[Dataset]) -> dict
 def heading(label: str, problem: Problem, names: Mapping[str, str]) -> str:
     """A problem's label as a paper would print it. `names` are the grid's display names."""
     name = problem.dataset.name
-    return (names.get(name) or _TITLES.get(name, name)) + label.removeprefix(name)
+    is_built_in = problem.dataset.origin == "built-in"
+    title = _TITLES.get(name, name.replace("-", " ").title() if is_built_in else name)
+    return names.get(name, title) + label.removeprefix(name)
 
 
 def qualified(name: str, *details: str) -> str:

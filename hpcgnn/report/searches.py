@@ -75,7 +75,7 @@ def settings_that_mattered(searches: Searches) -> Iterator[ReportTable]:
     yield ReportTable(
         name="search-settings",
         title="Which settings mattered in each search",
-        header=["dataset", "search", "setting", "best values", "explains %", "trials"],
+        header=["Dataset", "Search", "Setting", "Best values", "Explains %", "Trials"],
         rows=[row for rows in shown.values() for row in rows[:_MOST_SETTINGS]],
         label_columns=4,
         notes=[

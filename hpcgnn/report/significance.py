@@ -13,7 +13,7 @@ MOST_MODELS = 20
 """Pairs grow with the square of the models, so more are compared with the best alone."""
 
 _CORRECTED = "Nadeau and Bengio's corrected t-test, which allows for the overlap of random splits"
-_PLAIN = "a paired t-test, and hold for this dataset's own test nodes alone"
+_PLAIN = "a paired t-test, which holds for the dataset's own test nodes alone"
 
 
 def paired_test(section: Section, differences: pl.DataFrame, by: list[str]) -> pl.DataFrame:

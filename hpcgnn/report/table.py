@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import Any, Self
 
 import polars as pl
 
+from hpcgnn.report.section import Section
 from hpcgnn.report.wording import GUESS_MARK, NO_BETTER_THAN_GUESSING
+from hpcgnn.words import counted
 
 ABSENT = "–"
 BOLD_NOTE = "The highest test mean is in bold."
@@ -17,6 +20,19 @@ Record = dict[str, Any]
 
 class Bold(str):
     """A cell to show in bold."""
+
+
+class Stacked(str):
+    """A heading that takes two lines where it can. Neighbours share an equal upper line."""
+
+    upper_line: str
+    lower_line: str
+
+    @classmethod
+    def of(cls, upper: str, lower: str, *, in_one_line: str) -> Self:
+        heading = cls(in_one_line)
+        heading.upper_line, heading.lower_line = upper, lower
+        return heading
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +46,8 @@ class ReportTable:
     """The columns after these hold numbers."""
     is_prose: bool = False
     """Whether its cells are phrases, which read better under each other than side by side."""
+    has_bands: bool = False
+    """Whether its first label may stand above its rows and not beside them, to save width."""
     notes: list[str] = field(default_factory=list)
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The same, unrounded and in long form, with scores as fractions."""
@@ -37,11 +55,30 @@ class ReportTable:
     def __post_init__(self) -> None:
         numbers = (cell for row in self.rows for cell in row[self.label_columns :])
         if _GUESS_NOTE not in self.notes and any(GUESS_MARK in cell for cell in numbers):
-            object.__setattr__(self, "notes", [_GUESS_NOTE, *self.notes])
+            object.__setattr__(self, "notes", [*self.notes, _GUESS_NOTE])
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """The header's upper line, if it has one: each text with its number of columns."""
+        upper = [name.upper_line if isinstance(name, Stacked) else "" for name in self.header]
+        return [(text, len(list(run))) for text, run in groupby(upper)] if any(upper) else []
+
+    @property
+    def lower_header(self) -> list[str]:
+        return [name.lower_line if isinstance(name, Stacked) else name for name in self.header]
+
+    def with_bands(self) -> tuple[Self, dict[int, str]]:
+        """The table without the labels that stand above their rows, and those by their place."""
+        if not self.has_bands:
+            return self, {}
+        firsts = [None, *(row[0] for row in self.rows)]
+        bands = {place: row[0] for place, row in enumerate(self.rows) if row[0] != firsts[place]}
+        header, *rows = (row[1:] for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows, label_columns=self.label_columns - 1), bands
 
     def grouped_rows(self) -> Iterator[tuple[bool, list[str]]]:
         """Each row with whether it begins a group; a repeated first label is left blank."""
-        is_grouped = self.label_columns > 1
+        is_grouped = self.label_columns > 1 and len({row[0] for row in self.rows}) < len(self.rows)
         for above, row in zip([None, *self.rows], self.rows, strict=False):
             repeats = is_grouped and above is not None and above[0] == row[0]
             yield (
@@ -49,9 +86,11 @@ class ReportTable:
                 ["", *row[1:]] if repeats else row,
             )
 
-    def blocks(self, width: int, widest_cell: int = 1000) -> Iterator[Self]:
+    def blocks(
+        self, width: int, widest_cell: int = 1000, *, stacks: bool = False
+    ) -> Iterator[Self]:
         """Tables of about `width` characters, each with the labels and some of the numbers."""
-        columns = zip(self.header, *self.rows, strict=True)
+        columns = zip(self.lower_header if stacks else self.header, *self.rows, strict=True)
         widths = [min(max(map(len, column)), widest_cell) + 2 for column in columns]
         labels = list(range(self.label_columns))
         groups = [labels[:]]
@@ -79,11 +118,10 @@ def percent(
 
 
 def mean_and_spread(cell: Record, measure: str, highest: float | None = None) -> str:
-    """Mean ± standard deviation, in bold if the mean is the `highest`."""
+    """Mean ± standard deviation, in bold if the mean rounds to what the `highest` does."""
     mean, is_guess = cell[f"{measure}_mean"], bool(cell.get(f"{measure}_no_better_than_guessing"))
     text = percent(mean, cell[f"{measure}_std"], is_guess=is_guess)
-    is_highest = mean is not None and highest is not None and mean > highest - 1e-9
-    return Bold(text) if is_highest else text
+    return Bold(text) if highest is not None and percent(mean) == percent(highest) else text
 
 
 def interval(cell: Record) -> str:
@@ -104,16 +142,25 @@ def with_seeds(text: str, cell: Record) -> str:
     return text if cell.get("is_usual") else type(text)(f"{text} ({seeds(cell)})")
 
 
-def count_seeds(cells: pl.DataFrame) -> tuple[pl.DataFrame, str]:
-    """Mark the cells that have the usual number of seeds, and give the note that names it."""
-    usual = max(cells["seeds_asked"].mode(), default=0)
-    cells = cells.with_columns(is_usual=pl.col("seeds").eq(usual) & pl.col("seeds_asked").eq(usual))
-    note = "One seed" if usual == 1 else f"Mean ± standard deviation over {usual} seeds"
+def count_seeds(section: Section, cells: pl.DataFrame) -> tuple[pl.DataFrame, str]:
+    """Mark the cells that have their dataset's usual number of seeds, and give a note on it."""
+    asked = pl.col("seeds_asked")
+    cells = cells.with_columns(usual=asked.mode().max().over("dataset"))
+    cells = cells.with_columns(is_usual=(pl.col("seeds") == asked) & (asked == pl.col("usual")))
+    usual = {section.problems[label]: count for label, count in cells["dataset", "usual"].rows()}
+    counts = section.describe(cells, lambda problem: counted(usual[problem], "seed"))
+    note = "One seed" if set(usual.values()) == {1} else f"Mean ± standard deviation over {counts}"
     return cells, f"{note}." if cells["is_usual"].all() else f"{note}, or as many as in brackets."
 
 
 def with_highest(cells: pl.DataFrame, measure: str, *over: str) -> pl.DataFrame:
-    return cells.with_columns(highest=pl.col(f"{measure}_mean").max().over(*over))
+    """A mean that has no rival is not the `highest`."""
+    means = pl.col(f"{measure}_mean")
+    return cells.with_columns(highest=pl.when(means.count() > 1).then(means.max()).over(*over))
+
+
+def if_bold(rows: list[list[str]], note: str) -> list[str]:
+    return [note] if any(isinstance(cell, Bold) for row in rows for cell in row) else []
 
 
 def pivot(

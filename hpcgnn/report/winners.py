@@ -11,10 +11,18 @@ from statistics import fmean
 
 import polars as pl
 
+from hpcgnn.plan.spec import ACROSS_MODELS
 from hpcgnn.plan.validation import Validation
 from hpcgnn.report.section import VAL, Section
 from hpcgnn.report.table import Record
 from hpcgnn.search.selection import Candidate, choose
+
+NAME_OR_FIND = (
+    pl.when(family=ACROSS_MODELS)
+    .then(pl.format("{} (found by search)", "run_model"))
+    .otherwise("model")
+)
+"""A result's label, or for a search across models, the model that it found."""
 
 _MOST_NAMES = 3
 

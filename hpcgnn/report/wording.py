@@ -25,5 +25,9 @@ def describe_scores(objective: str, **parts: tuple[float | None, float | None]) 
     return f"{text}, {NO_BETTER_THAN_GUESSING}" if is_guess else text
 
 
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:]}."
+    return f"{capitalised(text)}."

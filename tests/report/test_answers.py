@@ -109,9 +109,9 @@ def test_a_result_that_only_guesses_is_marked_in_tables_and_figures():
     report = api.tables()
     main = table(report, "table1-accuracy")
     assert [cell(main, "cora", "test", column=m).endswith("†") for m in ("tag", "gcn")] == [0, 1]
-    assert GUESSING in main.notes[0]
+    assert GUESSING in main.notes[-1]
     metrics = table(report, "table3-metrics")
-    assert cell(metrics, "cora", "gcn", column="recall").endswith("†")
+    assert cell(metrics, "cora", "gcn", column="Recall").endswith("†")
     assert not cell(metrics, "cora", "gcn", column="ROC-AUC").endswith("†")
     assert GUESSING not in str(table(report, "best-models").notes)
     (cost,) = figures.cost(report.parts[0].section)

@@ -78,7 +78,7 @@ def test_the_answer_is_in_sight_and_nothing_runs_off_the_page(data, small_graph)
         assert page["result"].startswith(f"{100 * score:.1f}% average precision")
         assert page["overflow"] == 0
         assert len(page["scales"]) == len(figures)
-        assert all(scale is not None and 0.33 < scale < 0.6 for scale in page["scales"])
+        assert all(scale is not None and 0.33 < scale < 0.51 for scale in page["scales"])
     for link in map(urlparse, wide["links"]):
         assert Path(unquote(link.path)).is_file()
         assert link.fragment in ("", *wide["ids"])

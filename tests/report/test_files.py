@@ -96,7 +96,7 @@ def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     fill('names.cora = "书 Möbel Łódź"' + STUDY, seeds=[0], name="named")
     report = api.report(figures=False)
     text = compile_latex(report.folder)
-    for name in ("=1+1", "b & <i>%", "bad{x}$|#", "(continued)", "[4E66]"):
+    for name in ("=1+1", "b & <i>%", "bad{x}$|#", "Continued.", "[4E66]"):
         assert name in text
     assert r"\textbf{" in (report.folder / "grid/table1-accuracy.tex").read_text()
 

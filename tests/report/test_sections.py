@@ -1,5 +1,6 @@
 """What a user's grids become: their names, the main table, noise studies and the answers."""
 
+from pathlib import Path
 from statistics import mean
 
 import numpy as np
@@ -10,7 +11,7 @@ from hpcgnn import api
 from hpcgnn.report.figures import scores as figures
 from hpcgnn.report.table import Bold
 from tests.report.stores import cell, fill, made_up, scores, table
-from tests.report.test_tables import PLAIN, spread
+from tests.report.test_tables import PLAIN, corrected_test, spread
 from tests.support import TINY, launch_here, stored_runs
 
 OWN = """
@@ -109,6 +110,18 @@ def test_tuned_and_untuned_models_share_the_main_table():
     assert "tuned once" not in str([found.notes for found in report.parts[0].tables])
 
 
+@pytest.mark.slow
+def test_a_choice_that_is_carried_between_splits_is_marked():
+    launch_here(TUNED.replace("trials = 2", "trials = 2, tune_on_seed = 0"))
+    report = api.tables()
+    for name in ("answers", "main-table", "table1-accuracy", "paired-tests"):
+        assert "gcn, Ours: Settings were tuned once" in " ".join(table(report, name).notes)
+    section = report.parts[0].section
+    used = section.contenders.filter(model="Ours")["run_id"]
+    runs = stored_runs().filter(run_id=used[1])
+    assert runs["seed"].item() == 1 and set(report.frames["main-table"]["seeds"]) == {2}
+
+
 def test_a_noise_study_is_one_section_with_one_table_and_one_figure():
     grid = f"""{PLAIN}
         settings.label_noise_on_val = true
@@ -120,11 +133,17 @@ def test_a_noise_study_is_one_section_with_one_table_and_one_figure():
     specs = fill(grid, models=["gcn"])
     (part,) = api.tables().parts
     (found,) = filter(part.leads, part.tables)
-    assert found.header[2:] == ["clean", "uniform 20%", "uniform 40%", "pair 20%", "pair 40%"]
+    assert found.header[2:] == ["Clean", "Uniform 20%", "Uniform 40%", "Pair 20%", "Pair 40%"]
     assert [row[1] for row in found.rows] == ["gcn (cross_entropy)", "gcn (symmetric)"]
-    noisy = scores(specs, "cora", "gcn", loss="symmetric", label_noise=0.2, label_noise_kind="pair")
-    assert cell(found, "cora", "gcn (symmetric)", column="pair 20%") == spread(noisy)
+    condition = {"label_noise": 0.2, "label_noise_kind": "pair"}
+    noisy = scores(specs, "cora", "gcn", loss="symmetric", **condition)
+    assert cell(found, "cora", "gcn (symmetric)", column="Pair 20%") == spread(noisy)
     assert "training and validation labels" in str(found.notes)
+    plain = scores(specs, "cora", "gcn", loss="cross_entropy", **condition)
+    gains = next(found for found in part.tables if found.name == "label-noise-gains").frame
+    (gain,) = gains.filter(noise_kind="pair", level=0.2).to_dicts()
+    expected = corrected_test(noisy, plain)
+    assert {name: gain[name] for name in expected} == pytest.approx(expected)
     (figure,) = figures.noise(part.section)
     assert list(figure.panels) == ["Cora, uniform noise", "Cora, pair noise"]
     points = figure.panels["Cora, pair noise"]["cells"]
@@ -165,3 +184,24 @@ def test_no_published_row_is_bold():
     found = table(api.tables(), "table4-earlier-methods")
     assert len(found.rows) > 2
     assert not any(isinstance(text, Bold) for row in found.rows for text in row)
+
+
+def test_means_that_read_the_same_are_both_bold_and_a_lone_one_is_not():
+    fill(PLAIN, score=lambda spec, what: 0.8 + 1e-4 * (spec.model == "tag"))
+    fill(PLAIN, models=["gcn"], datasets=["citeseer"], seeds=range(5))
+    main = table(api.tables(), "main-table")
+    bold = [[isinstance(text, Bold) for text in row[1:]] for row in main.rows]
+    assert bold == [[True, False], [True, False]]
+    assert "over 3 seeds (Cora); 5 seeds (CiteSeer)." in main.notes[0]
+
+
+def test_the_shipped_noise_grid_is_one_table_that_fits_a_page():
+    fill(
+        (Path(__file__).parents[2] / "tuning/noise.toml").read_text(), datasets=["cora"], seeds=[0]
+    )
+    report = api.report(figures=False)
+    (part,) = report.parts
+    (found,) = filter(part.leads, part.tables)
+    assert [text for text, _ in found.spans] == ["", "Uniform", "Pair", "Instance"]
+    assert all(all(row) for row in found.rows) and len(found.rows) > 4
+    assert (report.folder / "grid/label-noise.tex").read_text().count(r"\caption") == 1

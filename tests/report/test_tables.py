@@ -65,7 +65,7 @@ def test_cells_are_means_over_the_finished_seeds_of_their_own_role(partial):
     accuracy, metrics, noise = (
         table(report, name) for name in ("table1-accuracy", "table3-metrics", "feature-noise")
     )
-    assert accuracy.header == ["dataset", "", "tag", "gcn", "gat"]
+    assert accuracy.header == ["Dataset", "", "tag", "gcn", "gat"]
     for dataset in ("cora", "citeseer"):
         for model in accuracy.header[2:]:
             for part in ("train", "val", "test"):
@@ -73,14 +73,14 @@ def test_cells_are_means_over_the_finished_seeds_of_their_own_role(partial):
                 assert shown == spread(scores(specs, dataset, model, part))
                 assert isinstance(shown, Bold) == ((part, model) == ("test", "tag"))
             f1 = scores(specs, dataset, model, "test f1")
-            assert cell(metrics, dataset, model, column="macro F1") == spread(f1)
-            assert cell(metrics, dataset, model, column="seconds") == f"{1 + np.mean([*f1]):.1f}"
+            assert cell(metrics, dataset, model, column="Macro F1") == spread(f1)
+            assert cell(metrics, dataset, model, column="Seconds") == f"{1 + np.mean([*f1]):.1f}"
             for level in (0, 0.2, 0.4):
                 noisy = scores(specs, dataset, model, feature_noise=level)
-                shown = cell(noise, dataset, model, column=f"{level or 'clean'}")
+                shown = cell(noise, dataset, model, column=f"{level or 'Clean'}")
                 assert shown.startswith(spread(noisy))
     assert ["Cora", "seeds", "3 of 4", "4", "3 of 4"] in accuracy.rows
-    assert cell(noise, "Cora", "gat", column="clean").endswith("(3 of 4)")
+    assert cell(noise, "Cora", "gat", column="Clean").endswith("(3 of 4)")
 
 
 def test_gaps_are_listed_with_their_causes(partial):
@@ -164,7 +164,7 @@ def test_holm_s_correction_follows_its_definition(values):
 def test_the_answers_claim_no_more_than_the_seeds_allow(partial):
     _, report = partial
     best = table(report, "best-models")
-    assert cell(best, "citeseer", "tag", column="lead significant?").startswith("yes")
+    assert cell(best, "citeseer", "tag", column="Lead significant?").startswith("yes")
     # On Cora, tag diverged on one seed.
     (verdict,) = (row[1:3] for row in best.rows if row[0] == "Cora")
     assert verdict[0] == "tag ×3, gcn ×1" and verdict[1].startswith("no: the splits")

@@ -48,16 +48,17 @@ def heat_map(figure: Figure, data: Panels) -> None:
     scores = np.full((len(models), len(data)), np.nan)
     for column, cell in cells:
         scores[models.index(cell["model"]), column] = 100 * cell["mean"]
-    behind = np.nanmax(scores, axis=0) - scores
+    highest = np.nanmax(scores, axis=0)
+    behind, is_highest = highest - scores, scores.round(1) == highest.round(1)
     # One model that failed should not wash out the differences between the others.
     limit = math.ceil(min(max(np.nanmax(behind), 2), _FURTHEST_BEHIND))
     down, across = [wrap(name, 36) for name in models], [wrap(name, 11) for name in data]
     lines = max(name.count("\n") for name in down)
     figure.set_size_inches(
-        1.5 + 0.075 * min(max(map(len, models)), 36) + 0.9 * len(data),
-        max((0.3 + 0.12 * lines) * len(models), 1.4)
-        + 0.3
-        + 0.15 * max(n.count("\n") for n in across),
+        1.1 + 0.063 * min(max(map(len, models)), 36) + 0.72 * len(data),
+        max((0.24 + 0.1 * lines) * len(models), 1.1)
+        + 0.25
+        + 0.12 * max(n.count("\n") for n in across),
     )
     axes = figure.add_subplot()
     image = axes.imshow(behind, cmap="Blues_r", vmin=0, vmax=limit, aspect="auto")
@@ -76,17 +77,21 @@ def heat_map(figure: Figure, data: Panels) -> None:
             ha="center",
             va="center",
             color="white" if behind[row, column] < 0.4 * limit else "black",
-            weight="bold" if behind[row, column] < 1e-7 else "normal",
+            weight="bold" if is_highest[row, column] else "normal",
         )
 
 
 def noise(figure: Figure, data: Panels, axis_label: str) -> None:
     """Where there are several kinds of noise, each dataset has a row of panels with one scale."""
     handles, first_of_row = {}, {}
+    unit = 100 if "%" in axis_label else 1
     kinds = max(Counter(panel["row"] for panel in data.values()).values())
     for axes, panel in panels(figure, data, columns=kinds if kinds > 1 else 0):
         if (first := first_of_row.setdefault(panel["row"], axes)) is not axes:
             axes.sharey(first)
+            axes.tick_params(labelleft=False)
+        else:
+            axes.set_ylabel(panel["score"])
         lines = defaultdict(list)
         for cell in panel["cells"]:
             lines[cell["model"], cell["look"]].append(
@@ -95,11 +100,12 @@ def noise(figure: Figure, data: Panels, axis_label: str) -> None:
         for (model, index), points in lines.items():
             level, mean, std = np.array(points).T * [[1], [100], [100]]
             style = look(index)
-            (handles[model],) = axes.plot(level, mean, markersize=4, linewidth=1.2, **style)
+            (handles[model],) = axes.plot(level, mean, markersize=3.2, linewidth=1, **style)
             axes.fill_between(level, mean - std, mean + std, color=style["color"], alpha=0.1, lw=0)
         if len(levels := {cell["level"] for cell in panel["cells"]}) <= 6:
-            axes.set_xticks(sorted(levels), [f"{level:g}" for level in sorted(levels)])
-        axes.set(xlabel=axis_label, ylabel=panel["score"])
+            axes.set_xticks(sorted(levels))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda level, _: f"{unit * level:g}"))
+        axes.set_xlabel(axis_label)
         axes.grid(axis="y")
     shared_legend(figure, handles)
 
@@ -111,6 +117,7 @@ def cost(figure: Figure, data: Panels) -> None:
             point = (cell["train_seconds_mean"], 100 * cell["mean"], 100 * (cell["std"] or 0))
             style = look(cell["look"])
             handles[cell["model"]], *_ = axes.errorbar(*point, ls="", elinewidth=0.8, **style)
+        axes.margins(x=0.15, y=0.08)
         _seconds_across(axes, "training seconds", panel["score"])
     shared_legend(figure, handles)
 
@@ -124,11 +131,11 @@ def progress(figure: Figure, data: Panels) -> None:
                 100 * line["best"],
                 where="post",
                 markevery=np.flatnonzero(np.diff(line["best"], prepend=-1)).tolist(),
-                markersize=3.5,
-                linewidth=1,
+                markersize=2.8,
+                linewidth=0.8,
                 **look(line["look"]),
             )
-        _seconds_across(axes, "training seconds of all trials so far", panel["score"])
+        _seconds_across(axes, "training seconds so far", panel["score"])
     shared_legend(figure, handles)
 
 
@@ -143,27 +150,27 @@ def _seconds_across(axes: Axes, label: str, score_label: str) -> None:
 
 
 def tsne(figure: Figure, data: Panels) -> None:
-    titled = {f"{name}: {s['model']}, seed {s['seed']}": s for name, s in data.items()}
-    for axes, sample in panels(figure, titled, height=3.5):
+    titled = {f"{name}: {s['name']}, seed {s['seed']}": s for name, s in data.items()}
+    for axes, sample in panels(figure, titled, height=2.7):
         handles = {}
         for label in np.unique(sample["labels"]):
             x, y = sample["points"][sample["labels"] == label].T
             name = wrap(sample["class_names"][label], 22)
-            handles[name] = axes.scatter(x, y, s=7, linewidths=0, **look(label))
+            handles[name] = axes.scatter(x, y, s=4, linewidths=0, **look(label))
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
         if len(handles) > _MOST_CLASSES_IN_A_LEGEND:
             axes.set_xlabel(f"{len(handles)} classes")
             continue
         longest = max(len(line) for name in handles for line in name.split("\n"))
-        columns = max(1, min(math.floor(46 / (longest + 4)), 8))
+        columns = max(1, min(math.floor(44 / (longest + 4)), 8))
         axes.legend(
             handles.values(),
             handles,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             ncols=columns,
-            fontsize=7,
+            fontsize=6,
             markerscale=2,
             handletextpad=0.1,
             columnspacing=0.6,

@@ -15,7 +15,7 @@ from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.report.papers.published import IS_ONE_LAYER
 from hpcgnn.report.section import Section
 from hpcgnn.report.whole_store import whole_store
-from hpcgnn.report.winners import best_results
+from hpcgnn.report.winners import NAME_OR_FIND, best_results
 from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.layout import Store
 
@@ -76,7 +76,7 @@ def samples(
     """For each dataset, the embeddings of the first seed that has them."""
     found = {}
     for (dataset,), seeds in runs.partition_by("dataset", as_dict=True).items():
-        for run in seeds.select("run_id", "model", "seed", "test_accuracy").to_dicts():
+        for run in seeds.select("run_id", "seed", "test_accuracy", name=NAME_OR_FIND).to_dicts():
             if arrays := read_artifact(store, run["run_id"], "embeddings"):
                 drawn = _drawn(arrays, section.problems[dataset].dataset)
                 found[section.heading(dataset)] = run | drawn

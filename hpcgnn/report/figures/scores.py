@@ -40,7 +40,7 @@ def noise(section: Section) -> Iterator[FigureSpec]:
             caption=f"{BANDS} {describe_noise(section, sweep)}{guesses(sweep.cells, TEST)}",
             drawing=f"{_DRAW}:noise",
             panels=panels,
-            labels=("share of flipped labels" if sweep.name == "label-noise" else sweep.title,),
+            labels=("wrong labels (%)" if sweep.name == "label-noise" else sweep.title,),
         )
 
 

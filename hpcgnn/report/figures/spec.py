@@ -7,7 +7,7 @@ import polars as pl
 
 from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING
 
-DPI = 200
+DPI = 300
 BANDS = "Lines are means over seeds, and bands one standard deviation."
 
 

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator
+from itertools import batched
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -10,9 +11,19 @@ from matplotlib.figure import Figure
 
 Panels = dict[str, Any]
 
+COLUMN_INCHES, PAGE_INCHES = 3.3, 7
+"""Figures are drawn at the size that a paper prints them, so that their text stays legible."""
+
 RC: dict[Any, Any] = {
-    "font.size": 9,
-    "axes.titlesize": 9.5,
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.linewidth": 0.6,
+    "lines.markersize": 4.5,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
@@ -37,7 +48,7 @@ def look(index: int) -> dict[str, Any]:
     return {"color": _COLOURS[index % len(_COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
 
 
-def wrap(text: str, width: int = 36) -> str:
+def wrap(text: str, width: int) -> str:
     return textwrap.fill(text, width)
 
 
@@ -46,24 +57,29 @@ def shorten(text: str, width: int) -> str:
 
 
 def panels(
-    figure: Figure, data: Panels, *, width: float = 3.3, height: float = 2.6, columns: int = 0
+    figure: Figure, data: Panels, *, width: float = 2.3, height: float = 1.9, columns: int = 0
 ) -> Iterator[tuple[Axes, Any]]:
     """A titled panel for each dataset, with its data."""
-    columns = columns or (2 if len(data) == 4 else min(len(data), max(int(10 / width), 1)))
+    columns = columns or (2 if len(data) == 4 else min(len(data), max(int(PAGE_INCHES / width), 1)))
     rows = math.ceil(len(data) / columns)
-    figure.set_size_inches(max(width * columns, 4.4), height * rows + 0.5)
+    figure.set_size_inches(max(width * columns, COLUMN_INCHES), height * rows + 0.35)
     for place, (title, content) in enumerate(data.items(), start=1):
         axes = figure.add_subplot(rows, columns, place)
-        axes.set_title(wrap(title))
+        axes.set_title(wrap(title, round(13 * figure.get_figwidth() / columns)))
         yield axes, content
 
 
 def shared_legend(figure: Figure, handles: dict[str, Any]) -> None:
     """Under the panels. The figure grows, so that a long legend does not squeeze them."""
-    names = [wrap(name, 50) for name in handles]
-    entry_inches = 0.65 + 0.07 * min(max(map(len, names)), 50)
-    rows = math.ceil(len(names) / max(1, int(figure.get_figwidth() / entry_inches)))
-    figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
+    names = [wrap(name, 44) for name in handles]
+    inches = [0.4 + 0.062 * min(len(name), 44) for name in names]
+
+    def width(rows: int) -> float:
+        return sum(map(max, batched(inches, rows, strict=False)))
+
+    fitting = (rows for rows in range(1, len(names)) if width(rows) <= figure.get_figwidth())
+    rows = next(fitting, len(names))
+    figure.set_figheight(figure.get_figheight() + 0.16 * (rows - 1))
     figure.legend(
         handles.values(), names, loc="outside lower center", ncols=math.ceil(len(names) / rows)
     )

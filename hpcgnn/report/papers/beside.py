@@ -47,7 +47,7 @@ def measured_and_published(section: Section) -> Iterator[ReportTable]:
     yield ReportTable(
         name="measured-and-published",
         title="Test accuracy as measured and as published, in percent",
-        header=["dataset", "model", "measured", "seeds", "published", "difference"],
+        header=["Dataset", "Model", "Measured", "Seeds", "Published", "Difference"],
         rows=[
             [
                 *(
@@ -109,12 +109,13 @@ def _beside(
     if paper == "one-layer":
         name, title = f"one-layer-{name}", f"One-layer GCN, {title} of the one-layer GCN"
     else:
-        chosen = "; ".join(measured.select(pl.format("{} on {}", "model", "dataset")).to_series())
+        pairs = measured["model", "dataset"].rows()
+        chosen = "; ".join(f"{model} on {section.heading(label)}" for model, label in pairs)
         notes += [INCONSISTENT, f"Best on each split's own validation nodes: {chosen}."]
     return ReportTable(
         name=name,
         title=f"{title} beside earlier methods, in percent",
-        header=["", "method", *datasets],
+        header=["", "Method", *datasets],
         rows=rows,
         label_columns=2,
         notes=notes,

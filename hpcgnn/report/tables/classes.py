@@ -19,7 +19,7 @@ def per_class(diagnoses: dict[str, Diagnosis]) -> Iterator[ReportTable]:
     yield ReportTable(
         name="per-class",
         title="The best result's test scores for each class, in percent",
-        header=["dataset", "class", "precision", "recall", "F1", "test nodes"],
+        header=["Dataset", "Class", "Precision", "Recall", "F1", "Test nodes"],
         rows=[
             [dataset, name, *map(percent, scores), f"{nodes:,}"]
             for dataset, name, *scores, nodes in cells.iter_rows()

@@ -32,7 +32,7 @@ def pairs(section: Section, cells: pl.DataFrame) -> Iterator[ReportTable]:
     yield ReportTable(
         name="paired-tests",
         title=f"Differences in test {section.metric} between models, in points",
-        header=["dataset", "model", "minus", "difference", "95% interval", "p", "Holm p", "seeds"],
+        header=["Dataset", "Model", "Minus", "Difference", "95% interval", "p", "Holm p", "Seeds"],
         rows=rows,
         label_columns=3,
         notes=notes,
@@ -47,7 +47,7 @@ def ranks(section: Section) -> Iterator[ReportTable]:
         yield ReportTable(
             name="mean-ranks",
             title=f"Mean rank by test {section.metric} across datasets",
-            header=["model", "mean rank", "datasets"],
+            header=["Model", "Mean rank", "Datasets"],
             rows=[
                 [model, (Bold if rank == first else str)(f"{rank:.2f}"), str(count)]
                 for model, rank, count in cells.iter_rows()

@@ -29,7 +29,7 @@ def datasets(section: Section) -> Iterator[ReportTable]:
     yield ReportTable(
         name="datasets",
         title="The datasets",
-        header=[name.replace("_", " ") for name in shown.columns],
+        header=[name.replace("_", " ").capitalize() for name in shown.columns],
         rows=[
             [name, origin, *(ABSENT if count is None else f"{count:,}" for count in counts)]
             for name, origin, *counts in shown.iter_rows()

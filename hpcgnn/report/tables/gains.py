@@ -8,7 +8,7 @@ from hpcgnn.plan.spec import ACROSS_MODELS, ENSEMBLE
 from hpcgnn.report.papers.published import published, source
 from hpcgnn.report.section import TEST, Section
 from hpcgnn.report.significance import describe_method, paired_test
-from hpcgnn.report.table import Record, ReportTable, interval, percent, pivot, with_seeds
+from hpcgnn.report.table import ABSENT, Record, ReportTable, interval, percent, pivot, with_seeds
 
 _WITHOUT_AN_MLP_ABLATION = ("mlp", "one-layer", ACROSS_MODELS, ENSEMBLE)
 _PUBLISHED_ABLATIONS = {"head=none": "gain_over_only_gnn", "mlp": "gain_over_only_mlp"}
@@ -78,8 +78,8 @@ def gains(section: Section) -> Iterator[ReportTable]:
     yield ReportTable(
         name="gains",
         title=f"Gain in test {section.metric} over the ablations, in points",
-        header=["dataset", "over", "", *models],
-        rows=rows,
+        header=["Dataset", "Over", "", *models],
+        rows=[row for row in rows if set(row[3:]) - {"", ABSENT}],
         label_columns=3,
         notes=notes,
         frame=cells,

@@ -34,7 +34,7 @@ def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
     yield ReportTable(
         name="search-choices",
         title=f"What each search chose, by validation {section.metric} alone",
-        header=["dataset", "search", "seed", "choice", "parameters", "val", "test"],
+        header=["Dataset", "Search", "Seed", "Choice", "Parameters", "Val", "Test"],
         rows=[
             [
                 *(cell["dataset"], _at_level(cell), str(cell["seed"])),
@@ -88,7 +88,7 @@ def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
     yield ReportTable(
         name="gaps",
         title="What was asked for and is not in the tables",
-        header=["dataset", "experiment", "models", "seeds", "state", "runs"],
+        header=["Dataset", "Experiment", "Models", "Seeds", "State", "Runs"],
         rows=[
             [
                 dataset,

@@ -7,14 +7,15 @@ import polars as pl
 from hpcgnn.report.papers.published import SCORED_TRAINING_NODES, published, source
 from hpcgnn.report.section import TEST, Section
 from hpcgnn.report.summary import summarise
-from hpcgnn.report.table import ABSENT, ReportTable, mean_and_spread, seeds, with_highest
+from hpcgnn.report.table import ABSENT, ReportTable, if_bold, mean_and_spread, seeds, with_highest
+from hpcgnn.report.wording import capitalised
 from hpcgnn.task.metrics import METRICS
 
 _OF_CLASSES = {
-    "test_macro_f1": "macro F1",
-    "test_micro_f1": "micro F1",
-    "test_macro_precision": "precision",
-    "test_macro_recall": "recall",
+    "test_macro_f1": "Macro F1",
+    "test_micro_f1": "Micro F1",
+    "test_macro_precision": "Precision",
+    "test_macro_recall": "Recall",
 }
 
 
@@ -22,7 +23,7 @@ def metrics(section: Section) -> Iterator[ReportTable]:
     runs = section.contenders.filter(state="done")
     # Older rows have no ranking metrics, and a mean over some of the seeds would mislead.
     columns = _OF_CLASSES | {
-        f"test_{name}": metric.title
+        f"test_{name}": capitalised(metric.title)
         for name, metric in METRICS.items()
         if metric.ranks and not runs[f"test_{name}"].has_nulls()
     }
@@ -52,13 +53,14 @@ def metrics(section: Section) -> Iterator[ReportTable]:
     hardware = runs.select(
         pl.format("{} in {} (threads: {})", "device", "precision_used", "threads")
     ).to_series()
-    header = ["dataset", "model", *columns.values(), "seconds", "seeds"]
+    header = ["Dataset", "Model", *columns.values(), "Seconds", "Seeds"]
     notes = [
-        "Mean ± standard deviation over seeds. The highest macro F1 is in bold.",
+        "Mean ± standard deviation over seeds.",
+        *if_bold(rows, "The highest macro F1 is in bold."),
         f"Trained on {'; '.join(hardware.drop_nulls().unique().sort())}.",
     ]
     if has_published:
-        header += ["published F1", "published s"]
+        header += ["Published F1", "Published seconds"]
         notes += [source("gnn-mlp"), SCORED_TRAINING_NODES]
     yield ReportTable(
         name="metrics",

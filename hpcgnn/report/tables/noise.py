@@ -1,29 +1,35 @@
 """Scores under noise: one table for each noise, over all its kinds and levels."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import polars as pl
 
 from hpcgnn.report.problem import qualified
 from hpcgnn.report.section import TEST, VAL, Section
-from hpcgnn.report.significance import FEWEST_SEEDS
+from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL, describe_method, holm, paired_test
 from hpcgnn.report.summary import CELL, summarise
 from hpcgnn.report.table import (
     ABSENT,
+    Bold,
     Record,
     ReportTable,
+    Stacked,
     count_seeds,
+    if_bold,
     mean_and_spread,
     percent,
-    pivot,
     with_highest,
     with_seeds,
 )
 from hpcgnn.report.tables.verdicts import TOO_FEW
 from hpcgnn.report.winners import best_results, tally
-from hpcgnn.report.wording import sentence
+from hpcgnn.report.wording import capitalised, sentence
 from hpcgnn.train.settings import NOISE_KINDS
+
+_CONDITION = ("dataset", "noise_kind", "level")
 
 
 class Sweep(NamedTuple):
@@ -45,6 +51,11 @@ class Sweep(NamedTuple):
             .unique(maintain_order=True)
             .to_list()
         )
+
+    @property
+    def full_title(self) -> str:
+        """With the kind, if there is only one."""
+        return self.title if self.kinds[1:] else f"{self.kinds[0]} {self.title}".lstrip()
 
     def of_kind(self, frame: pl.DataFrame, kind: str) -> pl.DataFrame:
         return frame.filter(pl.col("noise_kind").is_in([kind, ""]))
@@ -68,52 +79,92 @@ def describe_noise(section: Section, sweep: Sweep) -> str:
     if sweep.name != "label-noise":
         return f"{protocol} The level is the standard deviation of Gaussian noise on each feature."
     labels = section.describe(sweep.cells, lambda problem: f"{problem.noisy_labels} labels")
-    return f"{protocol} The level is the share of flipped {labels}. Test labels are clean."
+    return f"{protocol} The level is the share of {labels} that are wrong. Test labels are clean."
 
 
 def scores(section: Section) -> Iterator[ReportTable]:
-    def heading(dataset: str) -> str:
-        return qualified(section.heading(dataset), section.own_metric(dataset))
+    def show(cell: Record) -> str:
+        return with_seeds(mean_and_spread(cell, TEST, cell["highest"]), cell)
 
     for sweep in sweeps(section):
-        kinds = sweep.kinds
-        cells, spread = count_seeds(
-            with_highest(sweep.cells, TEST, "dataset", "noise_kind", "level")
-        )
-        conditions = sorted(
-            cells["noise_kind", "level"].unique().rows(),
-            key=lambda pair: (pair[1] > 0 and kinds.index(pair[0]) + 1, pair[1]),
-        )
-        headings = {
-            (kind, level): f"{kind if kinds[1:] else ''} {sweep.level(level)}".lstrip()
-            if level
-            else "clean"
-            for kind, level in conditions
-        }
-        column = pl.Series([headings[pair] for pair in cells["noise_kind", "level"].rows()])
-        found, rows = pivot(
-            cells.with_columns(column=column),
-            ["dataset", "model"],
-            "column",
-            lambda cell: with_seeds(mean_and_spread(cell, TEST, cell["highest"]), cell),
-        )
-        places = [2 + found.index(name) for name in headings.values()]
-        noise = sweep.title if kinds[1:] else f"{kinds[0]} {sweep.title}".lstrip()
-        title = f"Test {section.metric} under {noise}, in percent"
+        cells, spread = count_seeds(section, with_highest(sweep.cells, TEST, *_CONDITION))
+        header, rows = _by_condition(section, sweep, cells, show)
+        title = f"Test {section.metric} under {sweep.full_title}, in percent"
         yield ReportTable(
             name=sweep.name,
             title=sweep.caption or title,
-            header=["Dataset", "Model", *headings.values()],
-            rows=[[heading(row[0]), row[1], *(row[n] for n in places)] for row in rows],
+            header=header,
+            rows=rows,
             label_columns=2,
+            has_bands=True,
             notes=[
                 *([f"{title}."] if sweep.caption else []),
                 spread,
                 describe_noise(section, sweep),
-                "Each dataset's highest mean in a column is in bold.",
+                *if_bold(rows, "Each dataset's highest mean in a column is in bold."),
             ],
             frame=sweep.cells,
         )
+
+
+def gains(section: Section) -> Iterator[ReportTable]:
+    """Each model against the grid's first, on the same splits and the same noise."""
+
+    def show(cell: Record) -> str:
+        margin = None if cell["high"] is None else cell["high"] - cell["difference_mean"]
+        text = percent(cell["difference_mean"], margin, signed=True)
+        return Bold(text) if cell["p_holm"] is not None and cell["p_holm"] < LEVEL else text
+
+    for sweep in sweeps(section):
+        first = min(sweep.runs["model"], key=section.places.__getitem__)
+        done = sweep.runs.filter(state="done").select(*_CONDITION, "seed", "model", TEST)
+        pairs = done.filter(pl.col("model") != first).join(
+            done.filter(model=first).drop("model"), on=[*_CONDITION, "seed"], maintain_order="left"
+        )
+        differences = pairs.with_columns(difference=pl.col(TEST) - pl.col(f"{TEST}_right"))
+        cells = holm(paired_test(section, differences, [*_CONDITION, "model"]), "dataset")
+        header, rows = _by_condition(section, sweep, cells, show)
+        yield ReportTable(
+            name=f"{sweep.name}-gains",
+            title=f"Gain in test {section.metric} over {first} under {sweep.full_title}, in points",
+            header=header,
+            rows=rows,
+            label_columns=2,
+            has_bands=True,
+            notes=[
+                f"Mean ± half of the 95% interval. {describe_method(section, cells)}",
+                f"A difference is in bold if p < {LEVEL} after Holm's correction over its dataset.",
+            ],
+            frame=cells.drop("seeds_asked").with_columns(other=pl.lit(first)),
+        )
+
+
+def _by_condition(
+    section: Section, sweep: Sweep, cells: pl.DataFrame, show: Callable[[Record], str]
+) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows of a table with a column for each kind and level."""
+    kinds = ["", *sweep.kinds]
+
+    def heading(kind: str, level: float) -> str:
+        if not level:
+            return "Clean"
+        upper, lower = capitalised(kind), sweep.level(level)
+        return Stacked.of(upper, lower, in_one_line=f"{upper} {lower}") if kinds[2:] else lower
+
+    conditions = sorted(
+        set(cells["noise_kind", "level"].rows()), key=lambda pair: (kinds.index(pair[0]), pair[1])
+    )
+    shown: dict[tuple[str, str], dict[tuple[str, float], str]] = defaultdict(dict)
+    for cell in cells.iter_rows(named=True):
+        shown[cell["dataset"], cell["model"]][cell["noise_kind"], cell["level"]] = show(cell)
+    rows = [
+        [
+            *(qualified(section.heading(dataset), section.own_metric(dataset)), model),
+            *(row.get(condition, "") for condition in conditions),
+        ]
+        for (dataset, model), row in shown.items()
+    ]
+    return ["Dataset", "Model", *starmap(heading, conditions)], rows
 
 
 def at_highest_level(sweep: Sweep, kind: str) -> pl.DataFrame:
@@ -133,7 +184,7 @@ def resistance(section: Section) -> Iterator[ReportTable]:
     yield ReportTable(
         name="noise-resistance",
         title=f"Which model stands noise best, by {section.metric}",
-        header=["noise", "level", "best", "smallest drop", "best's test %", "drop", "seeds"],
+        header=["Noise", "Level", "Best", "Smallest drop", "Best's test %", "Drop", "Seeds"],
         rows=[
             [cell["noise"], f"{cell['level']:g}", *results(cell), str(cell["seeds"])]
             for cell in cells.iter_rows(named=True)

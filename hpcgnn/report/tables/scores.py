@@ -11,7 +11,9 @@ from hpcgnn.report.table import (
     BOLD_NOTE,
     Record,
     ReportTable,
+    Stacked,
     count_seeds,
+    if_bold,
     mean_and_spread,
     pivot,
     seeds,
@@ -23,10 +25,12 @@ from hpcgnn.report.wording import sentence
 _MOST_MODEL_COLUMNS = 12
 
 
-def main_table(section: Section) -> Iterator[ReportTable]:
+def main_table(section: Section, *, has_bold: bool = True) -> Iterator[ReportTable]:
     caption = "" if section.is_about_noise else section.caption
     texts = [text for text in (caption, section.caption_of(section.contenders)) if text]
-    yield _models_by_datasets(section, section.contenders, "main-table", "", texts, has_bold=True)
+    yield _models_by_datasets(
+        section, section.contenders, "main-table", "", texts, has_bold=has_bold
+    )
 
 
 def ablations(section: Section) -> Iterator[ReportTable]:
@@ -46,27 +50,29 @@ def _models_by_datasets(
 ) -> ReportTable:
     """The first of the grid's `captions` is its title, and the others are notes."""
     cells = summarise(runs, TEST)
-    has_bold &= cells["model"].n_unique() > 1
-    counted, spread = count_seeds(with_highest(cells, TEST, "dataset"))
+    counted, spread = count_seeds(section, with_highest(cells, TEST, "dataset"))
 
     def show(cell: Record) -> str:
         highest = cell["highest"] if has_bold else None
         return with_seeds(mean_and_spread(cell, TEST, highest), cell)
 
+    def heading(dataset: str) -> str:
+        name, metric = section.heading(dataset), section.own_metric(dataset)
+        return Stacked.of(name, metric, in_one_line=qualified(name, metric)) if metric else name
+
     datasets, rows = pivot(counted, ["model"], "dataset", show)
     title = f"Test {section.metric}{of_what}, in percent"
-    headings = [qualified(section.heading(label), section.own_metric(label)) for label in datasets]
     return ReportTable(
         name=name,
         title=captions[0] if captions else title,
-        header=["Model", *headings],
+        header=["Model", *map(heading, datasets)],
         rows=sorted(rows, key=lambda row: section.places[row[0]]),
         notes=[
             *captions[1:],
             *([f"{title}."] if captions else []),
             spread,
             sentence(section.describe(cells, lambda problem: problem.protocol)),
-            *([BOLD_NOTE] if has_bold else []),
+            *if_bold(rows, BOLD_NOTE),
         ],
         frame=cells,
     )
@@ -97,12 +103,12 @@ def by_part(section: Section) -> Iterator[ReportTable]:
     yield ReportTable(
         name="table1-accuracy",
         title=f"{nodes} {section.metric}, in percent",
-        header=["dataset", "", *columns],
+        header=["Dataset", "", *columns],
         rows=rows,
         label_columns=2,
         notes=[
             "Mean ± standard deviation over seeds, at the epoch that was best on validation.",
-            BOLD_NOTE,
+            *if_bold(rows, BOLD_NOTE),
         ],
         frame=cells,
     )

@@ -59,8 +59,8 @@ def best_models(section: Section, pairs: pl.DataFrame) -> ReportTable:
         name="best-models",
         title=f"The best model for each dataset, by {section.metric}",
         header=[
-            *("dataset", "best on validation", "lead significant?"),
-            *("test %", "seeds", "lead", "over"),
+            *("Dataset", "Best on validation", "Lead significant?"),
+            *("Test %", "Seeds", "Lead", "Over"),
         ],
         rows=[
             [
@@ -117,8 +117,8 @@ def graph_helps(section: Section) -> ReportTable:
         name="graph-helps",
         title=f"Whether the graph helps, by test {section.metric} in percent",
         header=[
-            *("dataset", "does it help?", "best with edges", "best without"),
-            *("with", "without", "gain", "95% interval", "seeds"),
+            *("Dataset", "Does it help?", "Best with edges", "Best without"),
+            *("With", "Without", "Gain", "95% interval", "Seeds"),
         ],
         rows=[
             [
