@@ -15,7 +15,7 @@ from hpcgnn.report.table import Record, ReportTable, interval, p_value, percent
 from hpcgnn.report.tables import noise, verdicts
 from hpcgnn.report.tables.inventory import distinct_results
 from hpcgnn.report.winners import NAME_OR_FIND, as_one_model, best_results, tally
-from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING, capitalised
+from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING, capitalised, sentence
 from hpcgnn.words import counted
 
 _OF_STUDIES = ("study", "trials", "trials_ended")
@@ -47,19 +47,20 @@ def answers(
     named, rows = best.with_columns(name=NAME_OR_FIND), []
     for cell in cells.iter_rows(named=True):
         label, problem = cell["dataset"], whole.problems[cell["dataset"]]
-        is_scored = bool(cell["seeds"])
+        is_scored, metric = bool(cell["seeds"]), ("objective", problem["objective"])
         rows.append(
             [
                 whole.heading(label),
                 _result(cell, problem) if is_scored else "No result yet",
                 tally(named.filter(dataset=label)["name"]) if is_scored else "",
+                sentence(problem.protocol) if problem.as_run.changes - {metric} else "",
                 _sureness(cell, problem, diagnoses.get(label)) if is_scored else "",
                 _graph(helps.get(label)) if is_scored else "",
                 *(" ".join(found.pop(problem.clean, [])) for found in under_noise.values()),
                 states.pop(problem.clean, ""),
             ]
         )
-    header = ["Dataset", "Best result", "Model", "How sure", "Does the graph help?"]
+    header = ["Dataset", "Best result", "Model", "Protocol", "How sure", "Does the graph help?"]
     header += [*under_noise, "Progress"]
     used = [column for column in range(len(header)) if any(row[column] for row in rows)]
     return ReportTable(
@@ -121,8 +122,10 @@ def _sampling_interval(score: float, support: np.ndarray, objective: str) -> Rec
 def _lead(cell: Record) -> str:
     if cell["lead"] is None:
         return ""
-    side = "ahead of" if cell["lead"] >= 0 else "behind"
-    text = f"It is {percent(abs(cell['lead']))} points {side} the runner-up"
+    side, points = "ahead of" if cell["lead"] > 0 else "behind", percent(abs(cell["lead"]))
+    if not float(points):
+        return "It is level with the runner-up."
+    text = f"It is {points} points {side} the runner-up"
     if cell["paired_seeds"] < FEWEST_SEEDS:
         return f"{text}. A test of that needs {FEWEST_SEEDS} seeds."
     if cell["is_unanimous"] and cell["least_lead"] > 0 and cell["p_holm"] < LEVEL:

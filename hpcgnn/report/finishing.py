@@ -5,12 +5,15 @@ from dataclasses import replace
 
 import polars as pl
 
+from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.report.papers.numbering import numbered
 from hpcgnn.report.section import Section
 from hpcgnn.report.table import ReportTable
+from hpcgnn.report.wording import sentence
 from hpcgnn.train.settings import describe_settings
 
 _WITHOUT_SCORES = ("datasets", "gaps", "search-settings")
+_NAMING_THEIR_PROTOCOL = ("answers", "main-table", "all-scores", "ablations")
 _OF_ALL_LEVELS = ("noise", "datasets", "gaps", "search-choices")
 _NAMING_THEIR_METRICS = (
     *("answers", "main-table", "all-scores", "ablations", "feature-noise", "label-noise"),
@@ -20,16 +23,12 @@ _NAMING_THEIR_METRICS = (
 
 def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTable]:
     """Each table carries its cautions, since it may be copied into a paper on its own."""
-    carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
-    caveats = [
-        caveat if set(models) == set(section.places) else f"{', '.join(models)}: {caveat}"
-        for caveat, models in carried.group_by("caveat", maintain_order=True)
-        .agg(pl.col("model").unique(maintain_order=True))
-        .rows()
-    ]
     done = []
     for table in (table for table in tables if table.rows):
-        notes = [*table.notes, *(() if table.name in _WITHOUT_SCORES else caveats)]
+        notes = list(table.notes)
+        if table.name not in _WITHOUT_SCORES:
+            says_so = table.name in _NAMING_THEIR_PROTOCOL or "noise" in table.name
+            notes += [*([] if says_so else _noise(section)), *_caveats(section)]
         if section.metric == "score" and table.name not in _NAMING_THEIR_METRICS:
             metrics = section.describe(section.asked, lambda problem: problem.metric)
             notes.append(f"The score is {metrics}.")
@@ -43,6 +42,25 @@ def finished(section: Section, tables: Iterable[ReportTable]) -> list[ReportTabl
         table = _with_headings(section, table)
         done.append(numbered(table) if section.follows_papers else table)
     return done
+
+
+def with_cautions(section: Section, figure: FigureSpec) -> FigureSpec:
+    noise = [] if "noise" in figure.name else _noise(section)
+    return replace(figure, caption=" ".join([figure.caption, *noise, *_caveats(section)]))
+
+
+def _noise(section: Section) -> list[str]:
+    """Scores under noise must not pass for clean ones."""
+    runs = section.contenders
+    problems = [section.problems[label] for label in runs["dataset"].unique()]
+    if all(problem.as_run == problem.clean for problem in problems):
+        return []
+    return [sentence(section.describe(runs, lambda problem: problem.protocol))]
+
+
+def _caveats(section: Section) -> list[str]:
+    carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
+    return [section.of_models(runs, runs["caveat"][0]) for runs in carried.partition_by("caveat")]
 
 
 def _with_headings(section: Section, table: ReportTable) -> ReportTable:

@@ -10,7 +10,7 @@ from hpcgnn.report.figures import embeddings
 from hpcgnn.report.figures import scores as score_figures
 from hpcgnn.report.figures.classes import of_classes
 from hpcgnn.report.figures.spec import FigureSpec
-from hpcgnn.report.finishing import finished
+from hpcgnn.report.finishing import finished, with_cautions
 from hpcgnn.report.papers import beside
 from hpcgnn.report.papers.figures import one_layer
 from hpcgnn.report.papers.numbering import numbered
@@ -80,6 +80,7 @@ def section_part(
         specs = [*score_figures.noise(section)]
         if not section.is_about_noise:
             specs += [*score_figures.heat_map(section), *score_figures.cost(section)]
+        specs = [with_cautions(section, spec) for spec in specs]
         specs += searches.progress(section, trials)
         if embeddings.is_pictured(section):
             pool = embeddings.picture_pool(section, sections)

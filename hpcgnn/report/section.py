@@ -84,6 +84,11 @@ class Section:
             return next(iter(groups))
         return "; ".join(f"{text} ({', '.join(names)})" for text, names in groups.items())
 
+    def of_models(self, runs: pl.DataFrame, note: str) -> str:
+        """A note that holds for these runs, after their models' names unless it holds for all."""
+        models = runs["model"].unique(maintain_order=True)
+        return note if set(models) == set(self.places) else f"{', '.join(models)}: {note}"
+
     def caption_of(self, runs: pl.DataFrame) -> str:
         """What the grid says of these runs' experiments."""
         experiments = runs["experiment"].unique(maintain_order=True)

@@ -98,7 +98,7 @@ def test_the_latex_compiles_with_awkward_names_and_large_tables(awkward):
     text = compile_latex(report.folder)
     for name in ("=1+1", "b & <i>%", "bad{x}$|#", "Continued.", "[4E66]"):
         assert name in text
-    assert r"\textbf{" in (report.folder / "grid/table1-accuracy.tex").read_text()
+    assert r"\fontseries{b}" in (report.folder / "grid/table1-accuracy.tex").read_text()
 
 
 @pytest.mark.slow

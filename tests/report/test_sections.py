@@ -107,6 +107,7 @@ def test_tuned_and_untuned_models_share_the_main_table():
     by_id = dict(stored_runs()["run_id", "test_accuracy"].rows())
     shown = cell(table(report, "main-table"), "Ours", column=TINY)
     assert shown == spread({key: by_id[key] for key in chosen})
+    assert "gcn, Ours: Tuned on validation with 2 trials." in table(report, "main-table").notes
     assert "tuned once" not in str([found.notes for found in report.parts[0].tables])
 
 

@@ -202,7 +202,13 @@ def test_other_settings_get_a_section_of_their_own_and_say_so():
 def test_runs_at_one_level_of_noise_say_so_and_get_no_published_number():
     fill(PLAIN + "[vary]\nlabel_noise = [0.3]")
     report = api.tables()
-    assert "30% uniform noise on the training labels" in str(table(report, "main-table").notes)
+    protocol = "30% uniform noise on the training labels"
+    for name in ("main-table", "table1-accuracy", "paired-tests"):
+        assert str(table(report, name).notes).count(protocol) == 1
+    assert protocol in str(table(report, "answers").rows)
+    assert all(
+        protocol in figure.caption for figure in report.parts[0].make_figures([]) if figure.panels
+    )
     assert not report.frames.keys() & {"measured-and-published", "label-noise"}
 
 

@@ -5,6 +5,7 @@ import logging
 import math
 from collections import Counter, defaultdict
 from pkgutil import resolve_name
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -151,22 +152,21 @@ def _seconds_across(axes: Axes, label: str, score_label: str) -> None:
 
 def tsne(figure: Figure, data: Panels) -> None:
     titled = {f"{name}: {s['name']}, seed {s['seed']}": s for name, s in data.items()}
-    for axes, sample in panels(figure, titled, height=2.7):
-        handles = {}
-        for label in np.unique(sample["labels"]):
-            x, y = sample["points"][sample["labels"] == label].T
-            name = wrap(sample["class_names"][label], 22)
-            handles[name] = axes.scatter(x, y, s=4, linewidths=0, **look(label))
+    lines = max(math.ceil(len(names) / columns) for names, columns in map(_legend, data.values()))
+    for axes, sample in panels(figure, titled, height=2.15 + 0.12 * lines):
+        handles = [
+            axes.scatter(*sample["points"][sample["labels"] == label].T, s=4, lw=0, **look(label))
+            for label in np.unique(sample["labels"])
+        ]
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)
-        if len(handles) > _MOST_CLASSES_IN_A_LEGEND:
+        names, columns = _legend(sample)
+        if not names:
             axes.set_xlabel(f"{len(handles)} classes")
             continue
-        longest = max(len(line) for name in handles for line in name.split("\n"))
-        columns = max(1, min(math.floor(44 / (longest + 4)), 8))
         axes.legend(
-            handles.values(),
             handles,
+            names,
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             ncols=columns,
@@ -175,3 +175,11 @@ def tsne(figure: Figure, data: Panels) -> None:
             handletextpad=0.1,
             columnspacing=0.6,
         )
+
+
+def _legend(sample: dict[str, Any]) -> tuple[list[str], int]:
+    """The classes' names, unless they are too many, and how many fit side by side."""
+    names = [wrap(sample["class_names"][label], 22) for label in np.unique(sample["labels"])]
+    longest = max((len(line) for name in names for line in name.splitlines()), default=0)
+    columns = max(1, min(48 // (longest + 4), 8))
+    return names if len(names) <= _MOST_CLASSES_IN_A_LEGEND else [], columns

@@ -17,7 +17,7 @@ from hpcgnn.train.settings import describe_settings
 def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
     chosen = section.asked.filter(
         pl.col("study").is_not_null(), pl.col("role") != "trial", pl.col("run_model") != ENSEMBLE
-    ).unique(["dataset", "model", "run_id"], keep="first", maintain_order=True)
+    ).unique(["dataset", "model", "study"], keep="first", maintain_order=True)
 
     def choice(study_id: str, budget: int) -> str:
         study = contents.studies[study_id]

@@ -21,6 +21,7 @@ from hpcgnn.report.table import (
     with_seeds,
 )
 from hpcgnn.report.wording import sentence
+from hpcgnn.words import counted
 
 _MOST_MODEL_COLUMNS = 12
 
@@ -50,7 +51,7 @@ def _models_by_datasets(
 ) -> ReportTable:
     """The first of the grid's `captions` is its title, and the others are notes."""
     cells = summarise(runs, TEST)
-    counted, spread = count_seeds(section, with_highest(cells, TEST, "dataset"))
+    marked, spread = count_seeds(section, with_highest(cells, TEST, "dataset"))
 
     def show(cell: Record) -> str:
         highest = cell["highest"] if has_bold else None
@@ -60,7 +61,7 @@ def _models_by_datasets(
         name, metric = section.heading(dataset), section.own_metric(dataset)
         return Stacked.of(name, metric, in_one_line=qualified(name, metric)) if metric else name
 
-    datasets, rows = pivot(counted, ["model"], "dataset", show)
+    datasets, rows = pivot(marked, ["model"], "dataset", show)
     title = f"Test {section.metric}{of_what}, in percent"
     return ReportTable(
         name=name,
@@ -72,10 +73,18 @@ def _models_by_datasets(
             *([f"{title}."] if captions else []),
             spread,
             sentence(section.describe(cells, lambda problem: problem.protocol)),
+            *_budgets(section, runs),
             *if_bold(rows, BOLD_NOTE),
         ],
         frame=cells,
     )
+
+
+def _budgets(section: Section, runs: pl.DataFrame) -> list[str]:
+    return [
+        section.of_models(own, f"Tuned on validation with {counted(own['trials'][0], 'trial')}.")
+        for own in runs.drop_nulls("trials").partition_by("trials")
+    ]
 
 
 def by_part(section: Section) -> Iterator[ReportTable]:
@@ -99,6 +108,7 @@ def by_part(section: Section) -> Iterator[ReportTable]:
     if cells["model"].n_unique() > _MOST_MODEL_COLUMNS:
         down, across = across, down
     columns, rows = pivot(long, ["dataset", down], across, show)
+    is_noisy = any(problem["label_noise"] for problem in section.problems.values())
     nodes = "Train, validation and test" if "train" in lines else "Validation and test"
     yield ReportTable(
         name="table1-accuracy",
@@ -108,6 +118,7 @@ def by_part(section: Section) -> Iterator[ReportTable]:
         label_columns=2,
         notes=[
             "Mean ± standard deviation over seeds, at the epoch that was best on validation.",
+            *(["Noisy labels are scored as they are, uncorrected."] if is_noisy else []),
             *if_bold(rows, BOLD_NOTE),
         ],
         frame=cells,
