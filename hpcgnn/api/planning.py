@@ -20,6 +20,7 @@ from hpcgnn.store.artifacts import read_artifact
 from hpcgnn.store.contents import STATUS_COLUMNS, Contents, Tally
 from hpcgnn.store.layout import Store
 from hpcgnn.store.plans import read_plans
+from hpcgnn.train.ranges import ABOVE_ZERO, checked_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,12 +35,19 @@ class Launch:
     retry_failed: bool
     grid_option: str
     """The grid's name or path, as it was given."""
+    time_budget: float | None = None
+    """The minutes after which it stops, and each study chooses among its finished trials."""
+
+    def __post_init__(self) -> None:
+        if self.time_budget is not None:
+            checked_number("The time budget in minutes", self.time_budget, float, ABOVE_ZERO)
 
     @property
     def options(self) -> list[str]:
         """The same launch on a command line."""
         options = [f"--grid={self.grid_option}", *self.overrides.options()]
         options += [f"--out={self.store.root}"]
+        options += [f"--time-budget={self.time_budget}"] if self.time_budget else []
         return [*options, "--retry-failed"] if self.retry_failed else options
 
     def refreshed(self) -> Self:
@@ -66,7 +74,16 @@ class Launch:
     @property
     def to_search(self) -> list[StudySpec]:
         studies = self.sweep.studies.items()
-        return [spec for key, spec in studies if self.contents.conclusion(*key) is None]
+        return [
+            spec
+            for key, spec in studies
+            if self.contents.conclusion(*key) is None or self.contents.is_interim(*key)
+        ]
+
+    @property
+    def interim(self) -> list[StudySpec]:
+        """Those studies to search that have chosen among the trials which time allowed."""
+        return [spec for key, spec in self.sweep.studies.items() if self.contents.is_interim(*key)]
 
     @property
     def fruitless(self) -> list[StudySpec]:
@@ -112,6 +129,13 @@ class Launch:
     def is_complete(self) -> bool:
         return self.tally.done == len(self.runs) and not (self.to_search or self.fruitless)
 
+    @property
+    def is_usable(self) -> bool:
+        """Complete, or else short only of the trials for which the time budget had no room."""
+        cut_short = len(self.interim) if self.time_budget and not self.contents.failures else 0
+        has_choices = len(self.to_search) == cut_short and not self.fruitless
+        return self.tally.done == len(self.runs) and has_choices
+
 
 def plan(
     grid: str | Path | Grid,
@@ -122,6 +146,7 @@ def plan(
     settings: Mapping[str, Any] | None = None,
     out: Path | str = "results",
     retry_failed: bool = False,
+    time_budget: float | None = None,
 ) -> Launch:
     """Check and expand a grid. Nothing is downloaded, and nothing is written to the store."""
     overrides = Overrides(datasets=datasets, models=models, seeds=seeds, settings=settings or {})
@@ -135,4 +160,5 @@ def plan(
         contents=Contents.of(store, [sweep.plan], STATUS_COLUMNS),
         retry_failed=retry_failed,
         grid_option=grid.name if isinstance(grid, Grid) else str(grid),
+        time_budget=time_budget,
     )

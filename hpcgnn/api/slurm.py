@@ -88,6 +88,7 @@ def plan_of_job(
     *,
     out: Path,
     retry_failed: bool,
+    time_budget: float | None = None,
     arguments: list[str],
 ) -> Launch:
     """The plan that was submitted under `name`. A bare sbatch gives none."""
@@ -102,6 +103,7 @@ def plan_of_job(
         contents=Contents.of(store, [sweep.plan], STATUS_COLUMNS),
         retry_failed=retry_failed,
         grid_option=submitted.grid.name,
+        time_budget=time_budget,
     )
 
 
@@ -171,6 +173,9 @@ def launch_in_job(
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
     except _OutOfTime:
         ended = planned.refreshed()
+        if planned.time_budget and not ended.is_complete:  # which a requeue would spend again
+            note("out of time within its time budget")
+            return JobResult(ended, wants_requeue=False)
         if not ended.is_complete and os.environ.get("HPCGNN_REQUEUE") == "0":
             note("out of time, and it cannot be requeued")
             raise HpcgnnError(
@@ -188,5 +193,7 @@ def launch_in_job(
     except (HpcgnnError, KeyboardInterrupt) as error:
         note(str(error).partition("\n")[0] or "interrupted")
         raise
-    note("finished" if ended.is_complete else "finished with failed runs")
+    is_cut_short = planned.time_budget and not ended.contents.failures
+    unfinished = "stopped by its time budget" if is_cut_short else "finished with failed runs"
+    note("finished" if ended.is_complete else unfinished)
     return JobResult(ended, wants_requeue=False)

@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -141,8 +143,9 @@ def run_launch(
             heard[event.outcome.run_id] = event.outcome
         on_event(event)
 
-    executor = prepare(planned, on_event)
-    if executor:
+    deadline = time.monotonic() + 60 * planned.time_budget if planned.time_budget else None
+    if executor := prepare(planned, on_event):
+        executor = replace(executor, deadline=deadline)
         with tidying(planned.store):
             if start:
                 executor.run_on_ray(start, listen, verbose=verbose)

@@ -92,5 +92,5 @@ def _mention_default_cores(allocation: api.Allocation) -> None:
 
 def _end(ended: api.Launch) -> None:
     views.show_ending(ended)
-    if not ended.is_complete:
+    if not ended.is_usable:
         raise typer.Exit(1)

@@ -41,6 +41,10 @@ def launch(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List what is done, and what would run where.")
     ] = False,
+    time_budget: Annotated[
+        float | None,
+        typer.Option(metavar="MINUTES", help="Stop then, and choose among the finished trials."),
+    ] = None,
     retry_failed: RetryFailed = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show Ray's own output.")] = False,
     address: Annotated[
@@ -90,6 +94,7 @@ def launch(
         settings=parse_settings(assignments),
         out=out,
         retry_failed=retry_failed,
+        time_budget=time_budget,
     )
     if dry_run:
         launching.dry_run(plan(), allocation if slurm else None, address)
@@ -97,7 +102,12 @@ def launch(
         launching.submit(plan(), allocation)
     elif send_credentials:
         planned = plan_of_job(
-            submission, plan, out=out, retry_failed=retry_failed, arguments=sys.argv[1:]
+            submission,
+            plan,
+            out=out,
+            retry_failed=retry_failed,
+            time_budget=time_budget,
+            arguments=sys.argv[1:],
         )
         launching.in_job(planned, send_credentials, verbose=verbose)
     else:

@@ -103,10 +103,14 @@ def show_ending(ended: Launch) -> None:
     _show_failures(ended.contents.failures.values())
     for study in ended.fruitless:
         print(f"No trial of {study} finished. Change the search's space or settings.")
+    if ended.time_budget and (ended.interim or ended.tally.missing):
+        chose = " Each study has chosen among its finished trials." if ended.interim else ""
+        print(f"The time budget is spent.{chose} Launch again to go on.")
     concluded = len(sweep.studies) - len(ended.to_search) - len(ended.fruitless)
     runs, studies = counted(len(ended.runs), "run"), counted(len(sweep.studies), "study", "studies")
     parts = [f"{ended.tally.done} of {runs}"] if ended.runs else []
-    parts += [f"{concluded} of {studies}"] if sweep.studies else []
+    interim = f" ({len(ended.interim)} cut short)" if ended.interim else ""
+    parts += [f"{concluded + len(ended.interim)} of {studies}{interim}"] if sweep.studies else []
     verb = "is" if len(ended.runs) + len(sweep.studies) == 1 else "are"
     folder = root.relative_to(Path.cwd()) if root.is_relative_to(Path.cwd()) else root
     print(

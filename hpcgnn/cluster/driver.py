@@ -122,7 +122,7 @@ class _TuneState:
 
     def look_around(self) -> None:
         schedule, now = self.schedule, time.monotonic()
-        if self._stop.is_set() and not schedule.is_stopping:
+        if (self._stop.is_set() or schedule.is_out_of_time) and not schedule.is_stopping:
             schedule.is_stopping = True
             ask_trials_to_stop()
         if now - self._last_look < _SECONDS_BETWEEN_LOOKS:

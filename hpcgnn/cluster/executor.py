@@ -39,6 +39,8 @@ class Executor:
     studies: list[StudySpec]
     at_once: int
     env: RunEnvironment
+    deadline: float | None = None
+    """On `time.monotonic`, which all processes of a machine share."""
 
     @property
     def runs(self) -> list[RunSpec]:
@@ -105,6 +107,7 @@ class Executor:
             placer=self._placer(machines),
             shared=SharedWork(store, claims),
             on_event=on_event,
+            deadline=self.deadline,
         )
 
     def _placer(self, machines: list[Machine]) -> Placer:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import cache, partial
 from itertools import groupby
 from typing import TYPE_CHECKING
@@ -28,6 +29,8 @@ class Schedule:
     """The grid's own runs go before the studies' trials, which may then find them in the store.
 
     A run is claimed as it starts, so other launches on the store can take any that still wait.
+
+    With a deadline, every study's first result comes before all else, and then they take turns.
     """
 
     def __init__(
@@ -39,9 +42,10 @@ class Schedule:
         placer: Placer,
         shared: SharedWork,
         on_event: OnEvent,
+        deadline: float | None = None,
     ) -> None:
         self.machines = machines
-        self.is_stopping = False
+        self.is_stopping, self._deadline = False, deadline
         self._placer, self.on_event = placer, on_event
         self._shared, self._claims = shared, shared.claims
         attempts = [self._attempt(request, None, History()) for request in requests]
@@ -63,7 +67,14 @@ class Schedule:
     @property
     def is_over(self) -> bool:
         has_work = self._busy or not all(study.is_over for study in self._studies)
-        return not self._running and (self.is_stopping or not has_work)
+        return not self._running and (self.is_stopping or self.is_out_of_time or not has_work)
+
+    @property
+    def is_out_of_time(self) -> bool:
+        """Not before every study has something to choose from."""
+        if self._deadline is None or self._claims.clock() < self._deadline:
+            return False
+        return not any(study.awaits_first_result for study in self._studies)
 
     @property
     def is_stranded(self) -> bool:
@@ -80,7 +91,8 @@ class Schedule:
         for running in self._running:
             for machine in running.placement:
                 loads.get(machine, []).append(running.resources)
-        if self.is_stopping or not any(self._placer.has_free_slot(*load) for load in loads.items()):
+        has_room = any(self._placer.has_free_slot(*load) for load in loads.items())
+        if self.is_stopping or self.is_out_of_time or not has_room:
             return None
 
         @cache
@@ -94,7 +106,8 @@ class Schedule:
             return next((q for q in lanes if placement(q[0].resources, q[0].history.lost_on)), None)
 
         self._look_elsewhere()
-        while lane := first_to_fit(self._waiting) or first_to_fit(self._from_a_study()):
+        urgent, rest = self._studies_in_turn()
+        while lane := first_to_fit(self._lanes(urgent)) or first_to_fit(self._lanes(rest)):
             attempt = lane[0]
             if len(lane) == 1:
                 self._waiting.remove(lane)
@@ -107,10 +120,12 @@ class Schedule:
         self._say_what_is_awaited()
         return None
 
-    def advance(self, attempt: Attempt, epoch: int) -> None:
+    def advance(self, attempt: Attempt, epoch: int) -> bool:
+        """Whether the run should save its state and stop."""
         attempt.epoch = epoch
         self._catch_up()
         self._report()
+        return self.is_out_of_time
 
     def put_back(self, attempt: Attempt, history: History | None = None) -> None:
         self._running.remove(attempt)
@@ -137,8 +152,11 @@ class Schedule:
 
     def close(self) -> None:
         """Let other launches take over what is left."""
-        self._catch_up()
-        self._claims.close()
+        with closing(self._claims):
+            self._catch_up()
+            for study in self._studies if self._deadline is not None else ():
+                if not study.is_over:
+                    self._guarded(study, study.conclude_for_now)
 
     def _attempt(self, request: RunRequest, study: Study | None, history: History) -> Attempt:
         resources = self._placer.resources(request.spec, is_last_try=history.leaves_one_try)
@@ -192,14 +210,21 @@ class Schedule:
         for study in self._behind:
             self._guarded(study, study.catch_up)
 
-    def _from_a_study(self) -> list[deque[Attempt]]:
-        """One new trial, unless an earlier one still waits for room."""
-        for study in () if any(lane[0].study for lane in self._waiting) else self._studies:
+    def _studies_in_turn(self) -> tuple[list[Study], list[Study]]:
+        """Those to ask before the waiting runs, and those to ask after them."""
+        if self._deadline is None:
+            return [], self._studies
+        in_turn = sorted(self._studies, key=lambda study: study.trials_begun)
+        return [study for study in in_turn if study.awaits_first_result and study.is_idle], in_turn
+
+    def _lanes(self, studies: list[Study]) -> Iterable[deque[Attempt]]:
+        """A new trial of one of these, unless an earlier one still waits; or else all lanes."""
+        for study in () if any(lane[0].study for lane in self._waiting) else studies:
             if request := self._guarded(study, partial(self._trial_that_fits, study)):
                 self._busy.add(request.spec.run_id)
                 self._waiting.append(deque([self._attempt(request, study, History())]))
                 return [self._waiting[-1]]
-        return list(self._waiting)  # a study that has just ended may have added its repeats
+        return self._waiting  # a study that has just ended may have added its repeats
 
     def _trial_that_fits(self, study: Study) -> RunRequest | None:
         """A search passes over large models that cannot fit, as if they had run out of memory."""

@@ -14,6 +14,7 @@ from hpcgnn.plan.spec import RunSpec
 from hpcgnn.search.stored import COLUMNS, best_first
 from hpcgnn.store.layout import Store
 from hpcgnn.store.runs import read_runs
+from hpcgnn.store.studies import withdrawn_ensembles
 
 
 class FinishedRun(NamedTuple):
@@ -31,6 +32,7 @@ class Choice:
     @classmethod
     def find(cls, store: Store, data: DataCache, dataset: Dataset, seed: int | None) -> Self:
         runs = read_runs(store, [*COLUMNS, "best_epoch"])
+        runs = runs.filter(~runs["run_id"].is_in(withdrawn_ensembles(store)))
         rows = {row["run_id"]: row for row in runs.iter_rows(named=True)}
         ranked = list(best_first(runs, dataset, DataDefaults(dataset, data.labels).values(), seed))
 

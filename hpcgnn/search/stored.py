@@ -30,7 +30,7 @@ def best_trial(trials: Sequence[Trial], validation: Validation, tolerance: float
 
 def repeats_of(spec: StudySpec, record: StudyRecord) -> list[RunSpec]:
     """For a study that tunes once and has made its choice, that choice with each seed."""
-    conclusion = record.conclusion(spec.search.trials)
+    conclusion = record.final_conclusion(spec.search.trials)
     chosen = record.trial_of(conclusion.choice) if conclusion else None
     if not (spec.repeats and chosen):
         return []

@@ -41,6 +41,18 @@ class Study:
     def runs_left(self) -> int:
         return 0 if self.is_over else self.budget - self._spent + self._repeats_left
 
+    @property
+    def trials_begun(self) -> int:
+        return self._spent + len(self._handed_out)
+
+    @property
+    def awaits_first_result(self) -> bool:
+        return not (self.is_over or self._trials.has_result)
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._handed_out
+
     def take_repeats(self) -> list[RunSpec]:
         """Once, when the study has ended: its choice with each seed that is to repeat it."""
         if not (self.is_over and self._repeats_left):
@@ -74,6 +86,12 @@ class Study:
         else:
             with self._opened():
                 pass
+
+    def conclude_for_now(self) -> None:
+        """A launch that has the record just now is still at work, and will conclude it."""
+        with self._opened() as is_open:
+            if is_open:
+                self._trials.conclude_for_now()
 
     def close(self) -> None:
         self.is_over, self.awaited = True, {}

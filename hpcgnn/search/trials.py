@@ -38,6 +38,10 @@ class Trials:
     def spent(self) -> int:
         return self.record.spent(self.budget)
 
+    @property
+    def has_result(self) -> bool:
+        return any(trial.state == "complete" for trial in self.record.trials[: self.budget])
+
     def refresh(self) -> None:
         """Read what other launches have done. Only the holder of the study's claim may."""
         self.record = self._read()
@@ -68,7 +72,7 @@ class Trials:
 
     def is_concluded(self) -> bool:
         """As by another launch, since this one was planned."""
-        conclusion = None if self._lacked_rows else self.record.conclusion(self.budget)
+        conclusion = None if self._lacked_rows else self.record.final_conclusion(self.budget)
         if conclusion is None:
             return False
         return finished_runs(self._store, conclusion.run_ids) == conclusion.run_ids
@@ -159,21 +163,37 @@ class Trials:
 
     def conclude(self) -> list[RunSpec]:
         """Store the conclusion, or return the runs that the ensemble still needs."""
-        complete = self.record.complete(self.budget)
-        top = [self._run(trial) for trial in complete[: self.spec.search.ensemble]]
-        if lacking := [r for r in top if not StoredModel(self._store, r).has("probabilities")]:
+        if lacking := [run for run in self._top() if not self._can_join_ensemble(run)]:
             return lacking
-        members = store_ensemble(top, self._store, self._data) if top else []
-        choice = self._choice(complete)
-        conclusion = Conclusion(
-            budget=self.budget,
-            choice=choice.run_id if choice else None,
-            ensemble=ensemble_id(members) if members else None,
-            members=[member.run_id for member in members],
-            candidates=[run.run_id for run in top],
-        )
-        others = [other for other in self.record.conclusions if other.budget != self.budget]
-        self.record.conclusions = [*others, conclusion]
-        self.save()
+        self._store_conclusion(self._top(), is_interim=False)
         discard_unneeded(self._store, {trial.run_id for trial in self.record.trials})
         return []
+
+    def conclude_for_now(self) -> None:
+        """From the finished trials. Nothing is discarded, and no later trial depends on it."""
+        if self.is_concluded() or not self.has_result:
+            return
+        if self.spent < self.budget or self.conclude():
+            top = list(filter(self._can_join_ensemble, self._top()))
+            self._store_conclusion(top, is_interim=True)
+
+    def _top(self) -> list[RunSpec]:
+        return list(map(self._run, self.record.complete(self.budget)[: self.spec.search.ensemble]))
+
+    def _can_join_ensemble(self, run: RunSpec) -> bool:
+        return StoredModel(self._store, run).has("probabilities")
+
+    def _store_conclusion(self, top: list[RunSpec], *, is_interim: bool) -> None:
+        members = store_ensemble(top, self._store, self._data) if top else []
+        choice = self._choice(self.record.complete(self.budget))
+        self.record.conclude(
+            Conclusion(
+                budget=self.budget,
+                choice=choice.run_id if choice else None,
+                ensemble=ensemble_id(members) if members else None,
+                members=[member.run_id for member in members],
+                candidates=[run.run_id for run in top],
+                is_interim=is_interim,
+            )
+        )
+        self.save()

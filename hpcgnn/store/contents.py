@@ -78,6 +78,10 @@ class Contents:
         found = self.studies[study_id].conclusion(budget) if study_id in self.studies else None
         return found if found and found.run_ids <= self.finished else None
 
+    def is_interim(self, study_id: str, budget: int) -> bool:
+        found = self.conclusion(study_id, budget)
+        return found is not None and found.is_interim
+
     def choice(self, cell: SearchCell, seed: int) -> str | None:
         """The run that stands for a search at one seed, once its study has chosen."""
         found = self.conclusion(cell.study_ids[cell.seeds.index(seed)], cell.trials)

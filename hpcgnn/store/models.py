@@ -89,5 +89,5 @@ def _needed_by(study: StudyRecord) -> set[tuple[str, str]]:
 
 
 def _undecided(study: StudyRecord) -> list[str]:
-    concluded = max((conclusion.budget for conclusion in study.conclusions), default=0)
+    concluded = max((c.budget for c in study.conclusions if not c.is_interim), default=0)
     return [t.run_id for t in study.trials[concluded:] if t.state in ("asked", "complete")]

@@ -9,6 +9,8 @@ from hpcgnn.train.result import Steps
 State = Literal["asked", "complete", "pruned", "diverged", "lost", "memory", "repeat"]
 """`asked` is running or was interrupted. `repeat` means that the space had nothing new left."""
 
+_OPTIONAL = ("is_interim", "withdrawn")
+
 
 @dataclass(kw_only=True)
 class Trial:
@@ -40,6 +42,8 @@ class Conclusion:
     members: list[str] = field(default_factory=list)
     candidates: list[str] = field(default_factory=list)
     """The top trials, of which the ensemble took its `members`."""
+    is_interim: bool = False
+    """Whether time ran out first, so that it rests on the trials that had finished by then."""
 
     @property
     def run_ids(self) -> set[str]:
@@ -54,6 +58,9 @@ class StudyRecord:
     """The models, the fixed settings and the searched ones."""
     trials: list[Trial] = field(default_factory=list)
     conclusions: list[Conclusion] = field(default_factory=list)
+    """One for each budget."""
+    withdrawn: list[str] = field(default_factory=list)
+    """The ensembles of interim conclusions that have been replaced. Their rows stay."""
 
     @classmethod
     def from_json(cls, *, trials: list[Any], conclusions: list[Any], **rest: Any) -> Self:
@@ -65,6 +72,17 @@ class StudyRecord:
 
     def conclusion(self, budget: int) -> Conclusion | None:
         return next((found for found in self.conclusions if found.budget == budget), None)
+
+    def final_conclusion(self, budget: int) -> Conclusion | None:
+        found = self.conclusion(budget)
+        return None if found is None or found.is_interim else found
+
+    def conclude(self, conclusion: Conclusion) -> None:
+        if earlier := self.conclusion(conclusion.budget):
+            self.conclusions.remove(earlier)
+            if earlier.is_interim and earlier.ensemble:
+                self.withdrawn.append(earlier.ensemble)
+        self.conclusions.append(conclusion)
 
     def trial_of(self, run_id: str | None) -> Trial | None:
         return next((trial for trial in self.trials if trial.run_id == run_id), None)
@@ -79,7 +97,18 @@ class StudyRecord:
 
 
 def write_study(store: Store, record: StudyRecord) -> None:
-    store.write_record("studies", record.study_id, asdict(record))
+    """A study that time never cut short is written without the fields for that."""
+
+    def present(items: list[tuple[str, Any]]) -> dict[str, Any]:
+        return {name: value for name, value in items if value or name not in _OPTIONAL}
+
+    store.write_record("studies", record.study_id, asdict(record, dict_factory=present))
+
+
+def withdrawn_ensembles(store: Store) -> set[str]:
+    studies = read_studies(store).values()
+    standing = {conclusion.ensemble for study in studies for conclusion in study.conclusions}
+    return {run_id for study in studies for run_id in study.withdrawn} - standing
 
 
 def read_studies(store: Store, study_id: str = "*") -> dict[str, StudyRecord]:
