@@ -151,6 +151,8 @@ def test_sheets_of_any_name_are_found_by_their_headers():
 
 def test_pandas_frames():
     assert plain(NODES.to_pandas().set_index("id"), EDGES.to_pandas()) == plain()
+    with pytest.raises(HpcgnnError, match="values of one type"):
+        plain(NODES.to_pandas().assign(label=[1, "a"] * 3))
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 GRAPH_FORMATS = (".graphml", ".gexf", ".gml")
 
+_DRAWING = ("viz", "graphics", "LabelGraphics")
+"""Where GEXF and GML say how to draw a node or an edge."""
 _OWN_NAMES = {"nodes": ("id",), "edges": ("source", "target")}
 
 
@@ -59,8 +61,8 @@ def frame_of(attributes: Sequence[Mapping[Any, Any]], *, of: str) -> list[pl.Ser
         default = 1 if (of, key) == ("edges", "weight") else None
         values = [_plain(row.get(key, default)) for row in attributes]
         kinds = {type(value) for value in values if value is not None}
-        if kinds == {dict}:
-            continue  # How GEXF and GML draw a node.
+        if kinds == {dict} and key in _DRAWING:
+            continue
         if kinds == {list}:
             values = [None if value is None else ", ".join(map(str, value)) for value in values]
             values = [None if value is None else f"[{value}]" for value in values]

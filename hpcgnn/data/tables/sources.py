@@ -94,7 +94,13 @@ def _checked(source: object) -> Path | pl.DataFrame:
         return source
     if (pandas := sys.modules.get("pandas")) and isinstance(source, pandas.DataFrame):
         is_numbered = source.index.name is None and isinstance(source.index, pandas.RangeIndex)
-        return pl.from_pandas(source if is_numbered else source.reset_index())
+        try:
+            return pl.from_pandas(source if is_numbered else source.reset_index())
+        except (ValueError, TypeError) as error:
+            raise HpcgnnError(
+                f"Cannot read the pandas frame: {error}. Give each column its own name, and "
+                "values of one type."
+            ) from error
     if not isinstance(source, Path | str):
         raise HpcgnnError(
             f"Cannot import a {type(source).__module__}.{type(source).__name__}. Give a path, "

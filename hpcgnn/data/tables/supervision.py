@@ -57,7 +57,8 @@ def read_supervision(nodes: Labelled, ids: pl.Series, apart: Labelled | None) ->
     codes, class_names = read_labels(table, roles.label, options)
     labels = np.full(len(ids), UNLABELLED)
     labels[rows] = codes
-    notes = [f"Labels are in column {quoted(roles.label.name)} of {table.origin}."]
+    origin = "" if apart is None else " of their own table"
+    notes = [f"Labels are in column {quoted(roles.label.name)}{origin}."]
     if apart is not None and roles.rest:
         notes.append(f"  Left out, as features belong in the node table: {named(roles.rest)}.")
 
