@@ -68,7 +68,7 @@ def assert_pyg_gives_the_probabilities(graph, model, settings, result):
 
 @pytest.mark.slow
 def test_one_worker_and_two_match_pyg(tmp_path):
-    graphs = valued_graph(nodes=90), valued_graph(nodes=90, types=2, directed=True)
+    graphs = valued_graph(nodes=90), valued_graph(nodes=93, types=2, directed=True)
     cases = [(graph, model, BOTH) for graph in graphs for model in ENCODERS]
     for case, observed in zip(cases, together(2, tmp_path / "meeting", cases)[0], strict=True):
         assert_same(case, observed)
