@@ -1,11 +1,16 @@
 """How labels go wrong, estimated from the predictions of models that never saw them."""
 
+import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
+from scipy.optimize import linear_sum_assignment
 
-_ROUNDS = 60
-_MOST_NODES = 50_000
+_STARTS = 10
+_ROUNDS = 30
+"""Each start gets so many, and the likeliest gets as many again."""
+_MOST_NODES = 20_000
 _FIRST_RATE = 0.2
 _PRIOR_LABELS = 2
 """How many labels of uniform noise each cell of the transition matrix starts with, on average."""
@@ -29,13 +34,21 @@ class NoiseModel(NamedTuple):
 
     @classmethod
     def fit(cls, probabilities: np.ndarray, labels: np.ndarray) -> Self:
-        """By expectation maximisation. It assumes that no class gets another label more often than its own."""
+        """By expectation maximisation, assuming that each class's commonest label is its own.
+
+        Heavy noise between pairs of classes gives the likelihood several peaks, so it starts from
+        uniform noise and from several clusterings of the predictions.
+        """
         step, classes = -(-len(labels) // _MOST_NODES), probabilities.shape[1]
-        logs, labels = _centred_logs(probabilities[::step]), labels[::step]
-        model = cls(_uniform_noise(_FIRST_RATE, classes), 1.0, np.zeros(classes), _FIRST_RATE)
-        for _ in range(_ROUNDS):
-            model = model._improved(logs, labels)
-        return model
+        probabilities, labels = probabilities[::step], labels[::step]
+        logs, generator = _centred_logs(probabilities), np.random.default_rng(0)
+        starts = [_uniform_noise(_FIRST_RATE, classes)]
+        starts += [_noise_of_clusters(probabilities, labels, generator) for _ in range(_STARTS - 1)]
+        models = [
+            cls(start, 1.0, np.zeros(classes), _FIRST_RATE)._improved(logs, labels)
+            for start in {start.tobytes(): start for start in starts}.values()
+        ]
+        return max(models, key=lambda m: m._log_likelihood(logs, labels))._improved(logs, labels)
 
     def beliefs(self, probabilities: np.ndarray) -> np.ndarray:
         """[nodes, classes], the probabilities of the true classes before any label is seen."""
@@ -49,7 +62,17 @@ class NoiseModel(NamedTuple):
         logits = self.slope * fits + self.biases[:, None]
         return _normalised(np.exp(logits - logits.max(axis=0)))
 
+    def _log_likelihood(self, logs: np.ndarray, labels: np.ndarray) -> float:
+        joint = self._beliefs(self.transition @ logs) * self.transition[:, labels]
+        return float(np.log(joint.sum(axis=0)).sum())
+
     def _improved(self, logs: np.ndarray, labels: np.ndarray) -> Self:
+        model = self
+        for _ in range(_ROUNDS):
+            model = model._step(logs, labels)
+        return model
+
+    def _step(self, logs: np.ndarray, labels: np.ndarray) -> Self:
         """The counts give the matrix, and the slope and the biases take a damped Newton step."""
         classes, fits = len(logs), self.transition @ logs
         beliefs = self._beliefs(fits)
@@ -70,6 +93,20 @@ class NoiseModel(NamedTuple):
             biases=self.biases + 0.7 * shifts,
             rate=rate,
         )
+
+
+def _noise_of_clusters(
+    probabilities: np.ndarray, labels: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """The transition matrix if each cluster of k-means were the class that its labels suggest."""
+    classes = probabilities.shape[1]
+    # scipy warns of an empty cluster and of equal points, which only make for a poor start.
+    with warnings.catch_warnings(action="ignore"):
+        _, clusters = kmeans2(np.sqrt(probabilities), classes, minit="++", rng=generator)
+    counts = np.ones((classes, classes))
+    np.add.at(counts, (labels, clusters), 1)
+    shares = _normalised(counts)
+    return shares.T[linear_sum_assignment(shares, maximize=True)[1]]
 
 
 def _centred_logs(probabilities: np.ndarray) -> np.ndarray:
