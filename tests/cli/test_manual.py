@@ -34,7 +34,8 @@ def commands_of(page):
     for source, name in re.findall(r"```(?:python|toml)\n(# (\S+)\n.*?)```", text, re.DOTALL):
         assert source.count("\n") < 30
         Path(name).write_text(source)
-    return [shlex.split(line, comments=True) for line in re.findall(r"^hpcgnn (.*)", text, re.M)]
+    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
+    return [shlex.split(line.removeprefix("hpcgnn "), comments=True) for line in lines]
 
 
 def run(*words):
