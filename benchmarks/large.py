@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,10 @@ from benchmarks.timing import in_new_process, time_side
 from benchmarks.tuned import variants
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import Graph
+from hpcgnn.registry import WIDTH_CLASSES
 from hpcgnn.train.settings import Settings, written
 
 _NODES, _DEGREE, _EPOCHS = 2_449_029, 50.6, 3
-_OF_SAGE = ["--model=sage", *(f"--set={name}={written(value)}" for name, value in SAGE.items())]
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,14 @@ def products(share: float = 1) -> None:
         folder = Path(name)
         print(in_new_process(write_tables, folder, share))
         tables = "nodes.parquet --edges=edges.parquet"
+        settings = SAGE | {"epochs": _EPOCHS, "lr": 0.01}
         header("Command", "Seconds", "Peak GB")
         for command in (
             f"data import products {tables}",
-            f"train --dataset=products {' '.join(_OF_SAGE)} --set=epochs={_EPOCHS} --set=lr=0.01",
+            f"train --dataset=products --model=sage {' '.join(_options(settings))}",
             "predict --dataset=products --to=predicted.parquet",
-            "export-model --dataset=products --to=model.safetensors",
-            f"apply model.safetensors {tables} --to=applied.parquet",
+            "export-model --dataset=products --to=model.hpcgnn",
+            f"apply model.hpcgnn {tables} --to=applied.parquet",
         ):
             words = command.split()
             seconds, peak = measured(words, folder, {"HPCGNN_DATA": str(folder / "data")})
@@ -67,17 +69,24 @@ def beside_pyg(threads: int) -> None:
         row(side if side == "ours" else f"PyG, {side}", *cells)
 
 
-def two_workers(epochs: int = 6) -> None:
-    """`hpcgnn train` of `gcn` at class B on PubMed, with one thread a worker."""
-    header("Workers", "Seconds an epoch", "Seconds in all")
-    for workers in (1, 2):
+def two_workers(epochs: int = 12) -> None:
+    """`hpcgnn train` of `gcn` at class B on PubMed, with one thread a worker.
+
+    Two separate runs at once show what the cores lose to each other without any exchange.
+    """
+
+    def seconds_an_epoch(workers: int) -> float:
+        settings = WIDTH_CLASSES["B"] | {"workers": workers, "threads": 1, "epochs": epochs}
         with tempfile.TemporaryDirectory() as name:
-            settings = {"workers": workers, "threads": 1, "epochs": epochs}
-            options = [f"--set={key}={value}" for key, value in settings.items()]
-            seconds, _ = measured(
-                ["train", "--dataset=pubmed", "--model=gcn", *options], Path(name)
-            )
-            row(str(workers), f"{_stored_seconds(Path(name)) / epochs:.2f}", seconds)
+            measured(["train", "--dataset=pubmed", "--model=gcn", *_options(settings)], Path(name))
+            return _stored_seconds(Path(name)) / epochs
+
+    header("Workers", "ms an epoch", "Work a second, against one")
+    row("1", 1e3 * (alone := seconds_an_epoch(1)), "")
+    row("2", 1e3 * (divided := seconds_an_epoch(2)), f"{alone / divided:.2f}")
+    with ThreadPoolExecutor() as pool:
+        apart = max(pool.map(seconds_an_epoch, (1, 1)))
+    row("2 separate runs", 1e3 * apart, f"{2 * alone / apart:.2f}")
 
 
 def write_tables(folder: Path, share: float) -> str:
@@ -103,6 +112,10 @@ def measured(
     if status:
         raise RuntimeError(f"{command} failed.")
     return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def _options(settings: dict[str, Any]) -> list[str]:
+    return [f"--set={name}={written(value)}" for name, value in settings.items()]
 
 
 def _stored_seconds(folder: Path) -> float:
