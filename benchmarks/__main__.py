@@ -46,7 +46,7 @@ def main(
     def compare(among: list[cases.Case], *precisions: str) -> None:
         epoch.compare(chosen(among), sorted({default, *precisions}), threads)
 
-    # The last five need the batch runner's libraries, which the others do without.
+    # Those that are imported late need the batch runner's libraries. The others do without.
     known: dict[str, Callable[[], None]] = {
         "quick": lambda: compare(cases.QUICK),
         "subset": lambda: compare(cases.SUBSET),
@@ -57,6 +57,12 @@ def main(
         "scaling": lambda: epoch.scaling(threads),
         "rates": lambda: rates.efficiency(threads),
         "workers": workers.divided,
+        "two-workers": lambda: import_module("benchmarks.large").two_workers(),
+        "products": lambda: import_module("benchmarks.large").products(),
+        "products-epoch": lambda: import_module("benchmarks.large").beside_pyg(1, threads),
+        "tenth-epoch": lambda: import_module("benchmarks.large").beside_pyg(0.1, threads),
+        "shares": lambda: import_module("benchmarks.shares").shares(),
+        "sizing": lambda: import_module("benchmarks.shares").sizing(),
         "commands": lambda: import_module("benchmarks.commands").commands(threads),
         "sweep": lambda: import_module("benchmarks.sweep").beside_a_script(),
         "short": lambda: import_module("benchmarks.sweep").short_runs(),

@@ -18,12 +18,12 @@ from benchmarks.markdown import header, row
 from benchmarks.shares import SAGE
 from benchmarks.timing import in_new_process, time_side
 from benchmarks.tuned import variants
-from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import Graph
 from hpcgnn.registry import WIDTH_CLASSES
 from hpcgnn.train.settings import Settings, written
 
-_NODES, _DEGREE, _EPOCHS = 2_449_029, 50.6, 3
+_NODES, _DEGREE, _EPOCHS = 2_449_029, 50.6, 2
 
 
 @dataclass(frozen=True)
@@ -32,36 +32,40 @@ class _Products(Case):
 
     def graph(self) -> Graph:
         nodes = round(self.share * _NODES)
-        return generate(Recipe(nodes=nodes, degree=_DEGREE, features=100, density=1, classes=47))
+        name = f"generated:nodes={nodes}:degree={_DEGREE}:features=100:density=1:classes=47"
+        data = DataCache.default()
+        return data.load(data.find(name))
 
     def settings(self, **changes: Any) -> Settings:
         return Settings(**SAGE, **changes)
 
 
-def products(share: float = 1) -> None:
-    """Import from Parquet, three epochs of `sage`, and predictions, each in a new process."""
+def products() -> None:
+    """An import from Parquet, two epochs of `sage`, a search and predictions."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        print(in_new_process(write_tables, folder, share))
+        print(in_new_process(write_tables, folder))
         tables = "nodes.parquet --edges=edges.parquet"
         settings = SAGE | {"epochs": _EPOCHS, "lr": 0.01}
         header("Command", "Seconds", "Peak GB")
         for command in (
             f"data import products {tables}",
             f"train --dataset=products --model=sage {' '.join(_options(settings))}",
-            "predict --dataset=products --to=predicted.parquet",
-            "export-model --dataset=products --to=model.hpcgnn",
+            "launch --grid=best --datasets=products --models=sage --set=trials=1 --set=epochs=1 "
+            "--out=best",
+            "predict --dataset=products --out=best --to=predicted.parquet",
+            "export-model --dataset=products --out=best --to=model.hpcgnn",
             f"apply model.hpcgnn {tables} --to=applied.parquet",
         ):
             words = command.split()
             seconds, peak = measured(words, folder, {"HPCGNN_DATA": str(folder / "data")})
             row(f"`{' '.join(words[: 2 if words[0] == 'data' else 1])}`", seconds, peak)
-        print(f"\nAn epoch took {_stored_seconds(folder) / _EPOCHS:.0f} s, with its set-up.")
 
 
-def beside_pyg(threads: int) -> None:
-    """An epoch on a tenth of the graph."""
-    case = _Products("", "sage", share=0.1)
+def beside_pyg(share: float, threads: int) -> None:
+    """An epoch after the first, on a share of the graph."""
+    case = _Products("", "sage", share=share)
+    in_new_process(_cache, case)
     header("Side", "Seconds an epoch", "Peak GB")
     for side in (*variants("sage"), "ours"):
         timing = time_side(case, side, "auto", threads)
@@ -89,8 +93,8 @@ def two_workers(epochs: int = 12) -> None:
     row("2 separate runs", 1e3 * apart, f"{2 * alone / apart:.2f}")
 
 
-def write_tables(folder: Path, share: float) -> str:
-    graph = _Products("", "sage", share=share).graph()
+def write_tables(folder: Path) -> str:
+    graph = _Products("", "sage").graph()
     nodes = pl.DataFrame(graph.features).with_columns(label=pl.Series(graph.labels))
     nodes.with_row_index("id").write_parquet(folder / "nodes.parquet")
     targets, sources = graph.adjacency.tocoo().coords
@@ -112,6 +116,10 @@ def measured(
     if status:
         raise RuntimeError(f"{command} failed.")
     return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+
+
+def _cache(case: Case) -> None:
+    case.graph()
 
 
 def _options(settings: dict[str, Any]) -> list[str]:

@@ -13,12 +13,22 @@ from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.plan.cost import estimate
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.registry import ENCODERS
+from hpcgnn.train import network
 from hpcgnn.train.loop import fit
 from hpcgnn.train.self_check import check_fast_path
 from tests.kernels.forms import FORM_CASES, assert_forms_agree
 from tests.nn.layers import each_layer, make
 from tests.nn.parity import FEATURES, GRAPHS, assert_parity
-from tests.train.groups import BASE, CASES, assert_same, cases_for, graph_for, observe, together
+from tests.train.groups import (
+    BASE,
+    CASES,
+    SMALL_BLOCKS,
+    assert_same,
+    cases_for,
+    graph_for,
+    observe,
+    together,
+)
 from tests.train.replays import (
     assert_identical,
     assert_replay_changes_nothing,
@@ -83,6 +93,15 @@ def test_two_gpus_compute_what_one_does(tmp_path):
 def test_a_gpu_computes_what_the_cpu_does(model, changes, parts):
     case = (graph_for("plain", 1), model, replace(BASE, **changes))
     observed = observe(*case, ProcessGroup(GPU))
+    with forcing(PLAIN):
+        assert_same(case, observed)
+
+
+@pytest.mark.parametrize(("model", "changes"), CASES, ids=str)
+def test_blocks_on_a_gpu_compute_what_the_cpu_does(model, changes, parts, monkeypatch):
+    monkeypatch.setattr(network, "VALUES_A_BLOCK", SMALL_BLOCKS)
+    case = (graph_for("plain", 1), model, replace(BASE, **changes))
+    observed = observe(*case, ProcessGroup(GPU, in_blocks=True))
     with forcing(PLAIN):
         assert_same(case, observed)
 

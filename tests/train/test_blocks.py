@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.kernels.fast_path import forcing
 from hpcgnn.kernels.process_group import ProcessGroup
 from hpcgnn.train import network
 from hpcgnn.train.loop import fit
+from tests.kernels.forms import DEVICE, KERNELS_ALONE
 from tests.train.groups import BASE, CASES, SMALL_BLOCKS, assert_same, graph_for, observe
 
 IN_BLOCKS = ProcessGroup(in_blocks=True)
@@ -24,6 +26,17 @@ def small_blocks(monkeypatch):
 def test_blocks_compute_what_the_whole_graph_does(model, changes):
     case = (graph_for("plain", 1), model, replace(BASE, **changes))
     assert_same(case, observe(*case, IN_BLOCKS))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["sage", "gat"])
+def test_blocks_work_with_the_triton_kernels_and_their_padding(model, monkeypatch):
+    monkeypatch.setattr(network, "VALUES_A_BLOCK", {"cpu": 200, "cuda": 200})
+    graph = generate(Recipe(nodes=30, features=5, classes=3, density=1))
+    case = (graph, model, replace(BASE, hidden=(10, 10), head="none", dropout=0.3, epochs=1))
+    with forcing(KERNELS_ALONE):
+        observed = observe(*case, ProcessGroup(DEVICE, in_blocks=True))
+    assert_same(case, observed)
 
 
 @pytest.mark.slow
