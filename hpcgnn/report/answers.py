@@ -13,12 +13,12 @@ from hpcgnn.report.significance import FEWEST_SEEDS, LEVEL, paired_test
 from hpcgnn.report.summary import summarise
 from hpcgnn.report.table import Record, ReportTable, interval, p_value, percent
 from hpcgnn.report.tables import noise, verdicts
-from hpcgnn.report.tables.inventory import distinct_results
+from hpcgnn.report.tables.inventory import distinct_results, unfinished_searches
 from hpcgnn.report.winners import NAME_OR_FIND, as_one_model, best_results, tally
 from hpcgnn.report.wording import NO_BETTER_THAN_GUESSING, capitalised, sentence
 from hpcgnn.words import counted
 
-_OF_STUDIES = ("study", "trials", "trials_ended")
+_OF_STUDIES = ("study", "trials", "trials_left")
 _ABOUT_ENSEMBLES = "An ensemble averages the predictions of a search's best trials."
 
 
@@ -180,10 +180,8 @@ def _states(sections: list[Section]) -> dict[Problem, str]:
         words = [f"{done:,} of {len(states):,} finished"]
         words += [f"{failed:,} failed"] if failed else []
         words += [f"{missing:,} still running or not begun"] if missing else []
-        text = f"{', '.join(words)}." if words[1:] else "Nothing is missing or has failed."
-        studies = asked.filter(pl.col("study").is_not_null(), dataset=place, state="missing")
-        ended, wanted = studies.unique("study")["trials_ended", "trials"].sum().row(0)
-        if ended < wanted:
-            text += f" Unfinished searches have run {ended:,} of their {wanted:,} trials."
-        texts[problem] = text
+        studies = asked.filter(pl.col("trials_left") > 0, dataset=place)
+        sentences = [f"{', '.join(words)}."] if words[1:] else []
+        sentences += [unfinished_searches(studies)] if len(studies) else []
+        texts[problem] = " ".join(sentences) or "Nothing is missing or has failed."
     return texts

@@ -32,7 +32,7 @@ _TEXTS = ("role", "experiment", "dataset", "model", "family", "departures", "cel
 _ASKED = pl.Schema(
     dict.fromkeys((*_TEXTS, "noise_kind"), pl.String)
     | {"level": pl.Float64, "trials": pl.Int64, "place": pl.Int64}
-    | {"seed": pl.Int64, "run_id": pl.String, "study": pl.String, "trials_ended": pl.Int64}
+    | {"seed": pl.Int64, "run_id": pl.String, "study": pl.String, "trials_left": pl.Int64}
 )
 _LONGEST_FOLDER = 48
 
@@ -121,9 +121,7 @@ def _section(
             *(describe_settings(entry.departures), entry.key, caveat),
             *(use.noise_kind, use.level, entry.trials, places[labels[entry]]),
         )
-        for result in entry.results:
-            study = contents.studies.get(result.study or "")
-            rows.append((*shared, *result, study.spent(entry.trials or 0) if study else 0))
+        rows += [(*shared, *result) for result in entry.results]
     is_fruitless = pl.col("run_id").str.starts_with(FRUITLESS)
     asked = (
         pl.DataFrame(rows, schema=_ASKED, orient="row")

@@ -22,6 +22,8 @@ class Result(NamedTuple):
     seed: int
     run_id: str | None
     study: str | None = None
+    trials_left: int = 0
+    """Of its study. With a run as well, a time limit has cut the study short."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -114,9 +116,11 @@ def _of_search(cell: SearchCell, plan: Plan, contents: Contents) -> dict[str, li
         choice, ensemble = contents.choice(cell, seed), found.ensemble if found else None
         if found and not found.choice:
             choice = ensemble = f"{FRUITLESS} {study_id} {seed}"
-        parts[""].append(Result(seed, choice, study_id))
+        is_open = not found or contents.is_interim(study_id, cell.trials)
+        left = cell.trials - contents.trials_spent(study_id, cell.trials) if is_open else 0
+        parts[""].append(Result(seed, choice, study_id, left))
         if cell.has_ensemble:
-            parts[ENSEMBLE].append(Result(seed, ensemble, study_id))
+            parts[ENSEMBLE].append(Result(seed, ensemble, study_id, left))
         if not found or cell.tuned_on not in (None, seed):
             continue
         study = contents.studies[study_id]

@@ -9,6 +9,7 @@ from hpcgnn.report.figures.spec import FigureSpec
 from hpcgnn.report.papers.numbering import numbered
 from hpcgnn.report.section import Section
 from hpcgnn.report.table import ReportTable
+from hpcgnn.report.tables.inventory import unfinished_searches
 from hpcgnn.report.wording import sentence
 from hpcgnn.train.settings import describe_settings
 
@@ -60,7 +61,10 @@ def _noise(section: Section) -> list[str]:
 
 def _caveats(section: Section) -> list[str]:
     carried = section.asked.filter(pl.col("caveat").is_not_null(), pl.col("role") != "trial")
-    return [section.of_models(runs, runs["caveat"][0]) for runs in carried.partition_by("caveat")]
+    notes = [section.of_models(runs, runs["caveat"][0]) for runs in carried.partition_by("caveat")]
+    if len(interim := section.asked.filter(pl.col("trials_left") > 0, state="done")):
+        notes.append(section.of_models(interim, unfinished_searches(interim)))
+    return notes
 
 
 def _with_headings(section: Section, table: ReportTable) -> ReportTable:

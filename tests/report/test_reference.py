@@ -1,5 +1,6 @@
 """The store that ships in results/reference."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,11 @@ from hpcgnn.store.plans import write_plan
 from tests.report.stores import table
 
 REFERENCE = Path(__file__).parents[2] / "results" / "reference"
+TITLES = {
+    "citation": {"cora": "Cora", "citeseer": "CiteSeer"},
+    "larger": {"amazon-photo": "Photo", "amazon-computers": "Computers", "pubmed": "PubMed"},
+    "widths": {"cora": "The choice: test accuracy"},
+}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +42,30 @@ def test_the_manual_quotes_its_scores(report):
     for part in report.parts[:2]:
         for _, *cells in part.tables[0].rows:
             for text in cells:
-                assert text.split()[0].replace("±", " ± ") in manual
+                assert text.replace("±", " ± ") in manual
+
+    def row(name, *values):
+        return f"| {name} | {' | '.join(values)} |"
+
+    def of(name, section, column, **where):
+        found = report.frames[name].filter(section=section, **where)
+        return 100 * found[column].to_numpy()
+
+    plain = re.sub(r" \(\d+\)\\?", "", manual)
+    for section, titles in TITLES.items():
+        for dataset, title in titles.items():
+            means = of("main-table", section, "test_accuracy_mean", dataset=dataset)
+            assert row(title, *(f"{mean:.1f}" for mean in means)) in plain
+    for dataset, title in TITLES["citation"].items():
+        gains = of("table2-gains", "citation", "difference_mean", dataset=dataset, over="head=none")
+        shown = (f"{gain:+.1f}".replace("-", "−") for gain in gains)
+        assert row(f"The head's gain on {title}", *shown) in plain
+    for name, title in (("feature-noise", "Feature noise δ"), ("label-noise", "Label noise p")):
+        clean = of(name, "noise", "test_accuracy_mean", level=0)
+        for level in (0.1, 0.2, 0.3, 0.4):
+            lost = clean - of(name, "noise", "test_accuracy_mean", level=level)
+            shown = (f"{mean:.1f}" for mean in lost.reshape(2, -1).mean(axis=0))
+            assert row(f"{title} = {level}", *shown) in manual
 
 
 @pytest.mark.parametrize(

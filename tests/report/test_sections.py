@@ -12,6 +12,7 @@ from hpcgnn.report.figures import scores as figures
 from hpcgnn.report.table import Bold
 from tests.report.stores import cell, fill, made_up, scores, table
 from tests.report.test_tables import PLAIN, corrected_test, spread
+from tests.search.test_search import SEARCH
 from tests.support import TINY, launch_here, stored_runs
 
 OWN = """
@@ -206,3 +207,13 @@ def test_the_shipped_noise_grid_is_one_table_that_fits_a_page():
     assert [text for text, _ in found.spans] == ["", "Uniform", "Pair", "Instance"]
     assert all(all(row) for row in found.rows) and len(found.rows) > 4
     assert (report.folder / "grid/label-noise.tex").read_text().count(r"\caption") == 1
+
+
+@pytest.mark.slow
+def test_a_search_that_time_cut_short_says_so():
+    launch_here(SEARCH, time_budget=1e-9)
+    report, unfinished = api.tables(), "The search has run 1 of 8 trials so far."
+    assert table(report, "answers").rows[0][-1] == unfinished
+    assert unfinished in table(report, "main-table").notes
+    launch_here(SEARCH)
+    assert table(api.tables(), "answers").rows[0][-1] == "Nothing is missing or has failed."

@@ -106,6 +106,13 @@ def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
     )
 
 
+def unfinished_searches(runs: pl.DataFrame) -> str:
+    studies = runs.unique("study")
+    wanted, left = studies["trials", "trials_left"].sum().row(0)
+    subject = "The search has" if len(studies) == 1 else "The unfinished searches have"
+    return f"{subject} run {wanted - left:,} of {wanted:,} trials so far."
+
+
 def distinct_results(asked: pl.DataFrame) -> pl.DataFrame:
     """A result counts once, whatever its roles."""
     listed = asked.filter(pl.col("role") != "trial")
