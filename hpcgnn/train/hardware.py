@@ -21,12 +21,15 @@ def describe(device: torch.device) -> str:
 
 
 def choose_precision(asked: str, device: torch.device) -> str:
-    """`auto` is bf16 only where the hardware computes in it: emulation is slower than fp32."""
+    """`auto` is bf16 only where the hardware multiplies faster in it than in fp32."""
     if asked != "auto":
         return asked
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    # Intel's AVX-512 has bf16 instructions too, but they multiply more slowly than its fp32 ones.
+    cpu = torch.cpu.get_capabilities()
+    needed = "avx512_bf16" if "AMD" in cpu.get("cpu_name", "") else "amx_bf16"
+    return "bf16" if cpu.get(needed) else "fp32"
 
 
 @contextmanager
