@@ -17,7 +17,7 @@ from hpcgnn.store.failures import Failure, Kind, Outcome
 from hpcgnn.store.run_environment import RunEnvironment
 from hpcgnn.store.schema import write_run
 from hpcgnn.train.faults import is_out_of_memory, poisons_process
-from hpcgnn.train.loop import Epochs, fit
+from hpcgnn.train.loop import Progress, fit
 from hpcgnn.train.plug_ins import described
 from hpcgnn.train.result import Diverged, Pruned, Suspended
 
@@ -79,7 +79,7 @@ def _train(
     spec, store, thresholds = request.spec, env.store, dict(request.thresholds)
     last_save = time.monotonic()
 
-    def should_suspend(trainer: Epochs) -> bool:
+    def should_suspend(trainer: Progress) -> bool:
         nonlocal last_save
         if on_epoch(trainer.epoch):
             write_artifact(store, spec.run_id, "state", trainer.checkpoint())

@@ -1,6 +1,7 @@
 """The edges that touch some nodes, found in one pass over a graph that may stay on disk."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -33,7 +34,7 @@ def incident_edges(graph: Graph, is_chosen: np.ndarray, *, with_outgoing: bool) 
             run, mask = (edges, of_edges) if name.startswith("edge_") else (entries, is_kept)
             parts.append(arrays[name][run][mask])
             release(arrays[name])
-    joined = {name: np.concatenate(parts) for name, parts in kept.items()}
+    joined: dict[str, Any] = {name: np.concatenate(parts) for name, parts in kept.items()}
     sources = joined.pop("sources")
     pairs = (np.ones(len(sources), np.float32), sources, offsets_of(lengths))
     return replace(graph, adjacency=sp.csr_array(pairs, adjacency.shape), **joined)

@@ -25,7 +25,7 @@ def _put_aside(array: np.ndarray, info: SerializationInfo) -> str:
 
 
 def _take_back(value: np.ndarray | str, info: ValidationInfo) -> np.ndarray:
-    return value if info.context is None else np.array(info.context[str(value)])
+    return np.asarray(value) if info.context is None else np.array(info.context[str(value)])
 
 
 Array = Annotated[np.ndarray, PlainValidator(_take_back), PlainSerializer(_put_aside)]

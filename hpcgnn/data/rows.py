@@ -40,7 +40,7 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Where rows of these lengths begin and end: in 32 bits where that is enough."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
-    return offsets.astype(index_type(offsets[-1]), copy=False)
+    return offsets.astype(index_type(int(offsets[-1])), copy=False)
 
 
 def index_type(largest: int) -> type[np.signedinteger]:

@@ -67,7 +67,7 @@ class BlockedMatrix:
         matrix = build()
         self.shape, self._right = matrix.weights.shape, self._floats(matrix.right)
         twins = iter(twin._blocks if twin else ())
-        self._blocks = [
+        self._blocks: list[_Block] = [
             self._block(matrix, rows, next(twins, None))
             for rows in blocks_of(self.shape[0], rows_a_block)
         ]

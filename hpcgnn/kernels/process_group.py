@@ -74,6 +74,7 @@ class ProcessGroup:
             transfer = dist.all_to_all_single(received, sent, of_each, to_each, async_op=True)
 
         def arrival() -> Tensor:
+            assert transfer is not None
             with _talking():
                 transfer.wait()
             return received

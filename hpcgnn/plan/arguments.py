@@ -35,7 +35,7 @@ def one_by_one(entries: Any) -> Any:
     """TOML reads `model_args.heads = [1, 2]` as a table, which this takes apart again."""
     if not isinstance(entries, dict):
         return entries
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, entry in entries.items():
         if name in TABLES and isinstance(entry, dict):
             flat |= {f"{name}.{key}": value for key, value in entry.items()}

@@ -53,13 +53,14 @@ def collect(plans: list[Plan], contents: Contents) -> list[Section]:
     """
     launches: dict[tuple[str, str], list[Plan]] = defaultdict(list)
     siblings: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    settings_of = {}
+    settings_of: dict[tuple[str, str], dict[str, Any]] = {}
     for plan in plans:
         settings = launch_settings(plan)
         if (key := (plan.grid, describe_settings(settings))) not in launches:
             siblings[plan.grid].append(settings_of.setdefault(key, settings))
         launches[key].append(plan)
-    runs, sections = _with_states(contents), []
+    runs = _with_states(contents)
+    sections: list[Section] = []
     launched = [dataset for plan in plans for dataset in plan.datasets.values()]
     for key, own in launches.items():
         grid, settings = key[0], settings_of[key]

@@ -71,7 +71,7 @@ def _names(entries: list[Entry], names: Mapping[str, str]) -> dict[Entry, str]:
             ensemble if (model, entry.cell.label) == (ACROSS_MODELS, None) else f"{name} {ensemble}"
         )
 
-    found = {}
+    found: dict[Entry, str] = {}
     for group in _grouped(entries, lambda e: e.key).values():
         current = [of(entry) for entry in group if entry.plan is group[-1].plan]
         found |= {entry: of(entry) if of(entry) in current else current[0] for entry in group}

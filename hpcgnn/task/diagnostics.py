@@ -80,4 +80,4 @@ def reliability(
     claimed, stated = NodeRows.of(probabilities).map(claim).T
     bins = (stated * _BINS).astype(int).clip(max=_BINS - 1)
     sums = [np.bincount(bins, weights, _BINS) for weights in (None, stated, claimed == labels)]
-    return np.column_stack(sums).round(3).tolist()
+    return np.column_stack(sums).astype(float).round(3).tolist()

@@ -46,7 +46,7 @@ def evaluate(
     rows = NodeRows.of(probabilities)
     if calibration is None and METRICS[task.objective].ranks:
         calibration = Calibration.fit(task, rows)
-    predictions = calibration.decide(rows) if calibration else rows.map(partial(np.argmax, axis=1))
+    predictions = calibration.decide(rows) if calibration else rows.map(lambda p: p.argmax(axis=1))
 
     def scores(part: Labelled) -> Scores:
         nodes = part.nodes

@@ -9,7 +9,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from importlib.util import cache_from_source
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -106,7 +106,8 @@ class ForeignModules:
     def _of_one_width(self, inputs: int, outputs: int) -> nn.Module:
         depth = len(self._widths)
         width = outputs if depth == 1 else inputs
-        if "x_0" in inspect.signature(self._class.forward).parameters and width != self._widths[0]:
+        forward = inspect.signature(cast("type[nn.Module]", self._class).forward)
+        if "x_0" in forward.parameters and width != self._widths[0]:
             raise Unsuitable(f"{self._name} needs the same width in each layer but the last.")
         own = {"channels": width, "out_channels": width, "layer": depth}
         own = {name: value for name, value in own.items() if name in self._parameters}

@@ -80,8 +80,10 @@ def _softmax_aggregate(given, t):
 
 
 def _weighted_softmax_aggregate(given):
+    heavy = awkward_matrix() ** 9
+    left, _ = relative_to_heaviest.scales(heavy.max(axis=1).toarray())
     matrix = SparseMatrix.of(
-        relative_to_heaviest(awkward_matrix() ** 9), given.device, torch.bfloat16
+        sp.diags_array(left, format="csr") @ heavy, given.device, torch.bfloat16
     )
     weights = matrix.values.float()
     matrix = SparseMatrix(matrix.pattern, weights.to(given.dtype))

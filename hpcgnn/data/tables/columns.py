@@ -74,7 +74,7 @@ class CategoryEncoder(Record):
         counts = names.value_counts().sort("count", "name", descending=[True, False])
         return cls(
             name=text.name,
-            values=counts["name"].head(MOST_CATEGORIES).sort().to_list(),
+            values=tuple(counts["name"].head(MOST_CATEGORIES).sort()),
             has_rest=len(counts) > MOST_CATEGORIES,
             are_numbers=are_numbers,
             merges_spellings=merges_spellings,

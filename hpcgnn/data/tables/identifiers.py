@@ -25,7 +25,7 @@ def are_identifiers(name: str, values: np.ndarray) -> bool:
     gaps = np.diff(ordered)
     if _ID_NAME.search(name):
         # A few faulty ids must not make the column pass for a feature.
-        return len(values) > 2 and np.count_nonzero(gaps) >= 0.8 * len(gaps)
+        return len(values) > 2 and bool(np.count_nonzero(gaps) >= 0.8 * len(gaps))
     lowest, highest = ordered[0], ordered[-1]
     is_time = any(start <= lowest and highest <= end for start, end in _UNIX_TIMES)
     if not gaps.all() or lowest < 0 or is_time or len(values) < _FEWEST_COUNTED:

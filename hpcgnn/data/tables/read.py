@@ -1,5 +1,6 @@
 """Reading tables as one graph: at import, which fits an encoder, and later with that encoder."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -142,6 +143,7 @@ def _fit_transform(
 
 def _open_nodes(sources: Sources, options: TableOptions) -> tuple[Table, bool]:
     """The table below its header, and whether it has one."""
+    names: Sequence[str]
     if sources.labels is None:
         names = LABEL_NAMES if options.label is None else [options.label]
     else:

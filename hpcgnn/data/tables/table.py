@@ -13,7 +13,7 @@ from hpcgnn.errors import HpcgnnError
 MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
 """What programs write for a missing value, in lower case."""
 
-_EXACT_BITS = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
+_EXACT_BITS: dict[type, int] = {pl.Float16: 11, pl.Float32: 24, pl.Float64: 53}
 _WIDE_INTEGERS = (pl.UInt64, pl.Int128, pl.UInt128)
 _EXPONENT_FORM = r"^-?[0-9](\.[0-9]+)?e\+(0[0-9]|1[0-4])$"
 

@@ -41,7 +41,7 @@ class TextEncoder(Record):
             .sort("word")
         )
         idf = np.log((1 + len(text)) / (1 + counts["cells"].to_numpy())) + 1
-        return cls(name=text.name, words=counts["word"].to_list(), idf=idf.astype(np.float32))
+        return cls(name=text.name, words=tuple(counts["word"]), idf=idf.astype(np.float32))
 
     def transform(self, text: pl.Series) -> sp.csr_array:
         return sp.vstack([self._weights(words) for words in _words(text)], format="csr")
@@ -70,7 +70,7 @@ def usual_words(text: pl.Series) -> float:
     cells = text.drop_nulls()
     sample = cells.gather_every(len(cells) // _ROWS_SAMPLED + 1)
     counts = sample.str.count_matches(rf"[{_UNSPACED}]|[^\s,;|{_UNSPACED}]+")
-    return counts.sum() / max(len(sample), 1)
+    return float(counts.sum()) / max(len(sample), 1)
 
 
 def _words(text: pl.Series) -> Iterator[pl.Series]:

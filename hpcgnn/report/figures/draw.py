@@ -84,7 +84,8 @@ def heat_map(figure: Figure, data: Panels) -> None:
 
 def noise(figure: Figure, data: Panels, axis_label: str) -> None:
     """Where there are several kinds of noise, each dataset has a row of panels with one scale."""
-    handles, first_of_row = {}, {}
+    handles = {}
+    first_of_row: dict[str, Axes] = {}
     unit = 100 if "%" in axis_label else 1
     kinds = max(Counter(panel["row"] for panel in data.values()).values())
     for axes, panel in panels(figure, data, columns=kinds if kinds > 1 else 0):
@@ -154,9 +155,10 @@ def tsne(figure: Figure, data: Panels) -> None:
     titled = {f"{name}: {s['name']}, seed {s['seed']}": s for name, s in data.items()}
     lines = max(math.ceil(len(names) / columns) for names, columns in map(_legend, data.values()))
     for axes, sample in panels(figure, titled, height=2.15 + 0.12 * lines):
+        (x, y), labels = sample["points"].T, sample["labels"]
         handles = [
-            axes.scatter(*sample["points"][sample["labels"] == label].T, s=4, lw=0, **look(label))
-            for label in np.unique(sample["labels"])
+            axes.scatter(x[labels == label], y[labels == label], s=4, lw=0, **look(label))
+            for label in np.unique(labels)
         ]
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set_visible(False)

@@ -1,5 +1,7 @@
 """Drawing the confusion matrix, precision against recall, and calibration."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -31,7 +33,7 @@ def confusion(figure: Figure, data: Panels) -> None:
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
         if len(names) <= _MOST_NAMED:
-            slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+            slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
             is_long = max(map(len, names)) * len(names) > 10 * side
             axes.set_xticks(range(len(names)), names, **(slant if is_long else {}))
             axes.set_yticks(range(len(names)), names)
@@ -54,8 +56,9 @@ def precision_recall(figure: Figure, data: Panels) -> None:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.grid()
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}
-        axes.legend(handles.values(), handles, ncols=2, **place)
+        axes.legend(
+            handles.values(), handles, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2)
+        )
 
 
 def calibration(figure: Figure, data: Panels) -> None:

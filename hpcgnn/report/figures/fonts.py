@@ -15,7 +15,8 @@ _BEYOND_LATIN = re.compile("[^\0-ɏ]")
 
 def legible(figure: FigureSpec) -> tuple[FigureSpec, list[str]]:
     """The figure with a number for each text that no font covers, and the fonts that it needs."""
-    fonts, numbers = {DEFAULT: None}, {}
+    fonts = {DEFAULT: None}
+    numbers: dict[str, str] = {}
 
     def checked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -53,7 +54,7 @@ def _installed() -> dict[str, set[int]]:
     """
     from matplotlib import font_manager, ft2font
 
-    found = {}
+    found: dict[str, set[int]] = {}
     for path in sorted(font_manager.findSystemFonts(), key=lambda p: ("Sans" not in p, p)):
         try:
             font = ft2font.FT2Font(path)
