@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,6 +13,7 @@ from typing import Any, NamedTuple
 from benchmarks.importing import with_text
 from benchmarks.markdown import header, row
 from benchmarks.timing import in_new_process
+from benchmarks.usage import usage_of
 from hpcgnn import api
 
 _SIZES = (3_000, 100_000)
@@ -34,19 +33,6 @@ class Step(NamedTuple):
     call: Callable[[], object]
 
 
-def seconds_of(
-    *arguments: str | Path, env: dict[str, str] | None = None, folder: Path | None = None
-) -> float:
-    command = [sys.executable, "-m", "hpcgnn", *map(str, arguments)]
-    started = time.perf_counter()
-    done = subprocess.run(
-        command, env=os.environ | (env or {}), cwd=folder, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise RuntimeError(f"{command} failed: {done.stderr}")
-    return time.perf_counter() - started
-
-
 def commands(threads: int) -> None:
     """Generated tables with text and weighted edges, and ten epochs of narrow models."""
     columns = {
@@ -59,10 +45,9 @@ def commands(threads: int) -> None:
     for step, *seconds in zip(_steps(threads), *timed, strict=True):
         row(step.name, *seconds)
     with tempfile.TemporaryDirectory() as folder:
-        dry_run = seconds_of("launch", "--grid=full", "--dry-run", folder=Path(folder))
-    print(
-        f"\n`--help` takes {seconds_of('--help'):.2f} s, and `--dry-run` of `full` {dry_run:.1f} s."
-    )
+        dry_run = usage_of("launch", "--grid=full", "--dry-run", folder=Path(folder)).seconds
+    helping = usage_of("--help").seconds
+    print(f"\n`--help` takes {helping:.2f} s, and `--dry-run` of `full` {dry_run:.1f} s.")
 
 
 def _time_steps(nodes: int, threads: int, in_python: bool) -> list[float]:
@@ -70,7 +55,9 @@ def _time_steps(nodes: int, threads: int, in_python: bool) -> list[float]:
         os.environ["HPCGNN_DATA"] = f"{folder}/data"
         with_text(Path(folder), nodes)
         steps = _steps(threads)
-        return [_seconds(step.call) if in_python else seconds_of(*step.command) for step in steps]
+        return [
+            _seconds(step.call) if in_python else usage_of(*step.command).seconds for step in steps
+        ]
 
 
 def _seconds(call: Callable[[], object]) -> float:

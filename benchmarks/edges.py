@@ -1,4 +1,4 @@
-"""`python -m benchmarks.edges`: what weights and types add to an epoch, on a generated graph."""
+"""What weights and types add to an epoch, on a generated graph."""
 
 import time
 from dataclasses import replace
@@ -6,7 +6,6 @@ from statistics import median
 
 import numpy as np
 import torch
-import typer
 
 from benchmarks.markdown import header, row
 from benchmarks.ours import our_trainer
@@ -17,7 +16,9 @@ from hpcgnn.train.hardware import default_device, tuned_process
 from hpcgnn.train.settings import Settings
 
 
-def main(nodes: int = 5000, degree: int = 20, width: int = 128, epochs: int = 20) -> None:
+def weights_and_types(
+    nodes: int = 5000, degree: int = 20, width: int = 128, epochs: int = 20
+) -> None:
     plain = generate(Recipe(nodes=nodes, degree=degree, features=100, classes=5, density=1))
     rng, edges, device = np.random.default_rng(0), plain.adjacency.nnz, default_device()
     weighted = replace(plain, edge_weight=rng.lognormal(size=edges).astype(np.float32))
@@ -39,7 +40,3 @@ def main(nodes: int = 5000, degree: int = 20, width: int = 128, epochs: int = 20
                 seconds[epoch, number] = clock() - started
         extras = [f"{median(own / seconds[:, 0]) - 1:+.1%}" for own in seconds.T[1:]]
         row(model, 1e3 * median(seconds[:, 0]), *extras)
-
-
-if __name__ == "__main__":
-    typer.run(main)

@@ -1,17 +1,14 @@
 """The time and memory that `data import` takes, on large generated tables."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import typer
 
 from benchmarks.markdown import header, row
+from benchmarks.timing import in_new_process
+from benchmarks.usage import usage_of
 
 
 def with_text(folder: Path, nodes: int = 1_000_000) -> list[Path]:
@@ -33,35 +30,9 @@ def with_text(folder: Path, nodes: int = 1_000_000) -> list[Path]:
     return [folder / "nodes.csv", folder / "edges.csv"]
 
 
-def like_products(folder: Path, nodes: int = 2_400_000) -> list[Path]:
-    """Parquet of the size of ogbn-products: 100 columns of floats, and 62 million edges."""
-    random = np.random.default_rng(0)
-    table = {f"x{place}": random.standard_normal(nodes, np.float32) for place in range(100)}
-    table |= {"id": np.arange(nodes), "label": random.integers(0, 47, nodes)}
-    pl.DataFrame(table).write_parquet(folder / "nodes.parquet")
-    source, target = random.integers(0, nodes, (2, nodes * 155 // 6))
-    pl.DataFrame({"source": source, "target": target}).write_parquet(folder / "edges.parquet")
-    return [folder / "nodes.parquet", folder / "edges.parquet"]
-
-
-def measure(nodes: Path, edges: Path) -> tuple[float, float, float]:
-    """Seconds, CPU seconds and the peak of resident memory in GB."""
-    command = [sys.executable, "-m", "hpcgnn", "data", "import", "mine", nodes, "--edges", edges]
-    env = os.environ | {"HPCGNN_DATA": str(nodes.parent / "data")}
-    started = time.perf_counter()
-    process = subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed.")
-    return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
-
-
-def main() -> None:
-    header("Tables", "Seconds", "CPU seconds", "Peak memory, GB")
-    for write in (with_text, like_products):
-        with tempfile.TemporaryDirectory() as folder:
-            row(write.__name__, *measure(*write(Path(folder))))
-
-
-if __name__ == "__main__":
-    typer.run(main)
+def million_nodes() -> None:
+    header("Tables", "Seconds", "CPU seconds", "Peak GB")
+    with tempfile.TemporaryDirectory() as name:
+        nodes, edges = in_new_process(with_text, Path(name))
+        command = ("data", "import", "mine", nodes, "--edges", edges)
+        row("A million nodes with text", *usage_of(*command, env={"HPCGNN_DATA": f"{name}/data"}))

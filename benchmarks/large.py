@@ -1,10 +1,6 @@
 """A generated graph of ogbn-products' size through whole commands, and a tenth of it beside PyG."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +14,7 @@ from benchmarks.markdown import header, row
 from benchmarks.shares import SAGE
 from benchmarks.timing import in_new_process, time_side
 from benchmarks.tuned import variants
+from benchmarks.usage import usage_of
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.graph import Graph
 from hpcgnn.registry import WIDTH_CLASSES
@@ -58,7 +55,7 @@ def products() -> None:
             f"apply model.hpcgnn {tables} --to=applied.parquet",
         ):
             words = command.split()
-            seconds, peak = measured(words, folder, {"HPCGNN_DATA": str(folder / "data")})
+            seconds, _, peak = usage_of(*words, env={"HPCGNN_DATA": f"{name}/data"}, folder=folder)
             row(f"`{' '.join(words[: 2 if words[0] == 'data' else 1])}`", seconds, peak)
 
 
@@ -82,7 +79,9 @@ def two_workers(epochs: int = 12) -> None:
     def seconds_an_epoch(workers: int) -> float:
         settings = WIDTH_CLASSES["B"] | {"workers": workers, "threads": 1, "epochs": epochs}
         with tempfile.TemporaryDirectory() as name:
-            measured(["train", "--dataset=pubmed", "--model=gcn", *_options(settings)], Path(name))
+            usage_of(
+                "train", "--dataset=pubmed", "--model=gcn", *_options(settings), folder=Path(name)
+            )
             return _stored_seconds(Path(name)) / epochs
 
     header("Workers", "ms an epoch", "Work a second, against one")
@@ -102,20 +101,6 @@ def write_tables(folder: Path) -> str:
     ends = {"source": sources[is_first], "target": targets[is_first]}
     pl.DataFrame(ends).cast(pl.Int64).write_parquet(folder / "edges.parquet")
     return f"{len(nodes):,} nodes and {np.count_nonzero(is_first):,} undirected edges."
-
-
-def measured(
-    arguments: list[str], folder: Path, env: dict[str, str] | None = None
-) -> tuple[float, float]:
-    """The seconds of a command, and the peak gigabytes of its largest process."""
-    command, started = [sys.executable, "-m", "hpcgnn", *arguments], time.perf_counter()
-    with subprocess.Popen(
-        command, cwd=folder, env=os.environ | (env or {}), stdout=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
 
 
 def _cache(case: Case) -> None:

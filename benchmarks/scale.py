@@ -1,7 +1,6 @@
 """A large store and a long launch: what hpcgnn itself costs, apart from training."""
 
 import os
-import resource
 import tempfile
 import time
 from contextlib import AbstractContextManager, chdir
@@ -10,8 +9,8 @@ from unittest.mock import patch
 
 import polars as pl
 
-from benchmarks.commands import seconds_of
 from benchmarks.markdown import header, row
+from benchmarks.usage import usage_of
 from hpcgnn import api
 from hpcgnn.cluster.machine import Machine
 
@@ -30,7 +29,7 @@ def large_store(runs: int = 20_000) -> None:
     """The rows are copies of one trained run, each under another id of the grid."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder), _own_datasets(folder):
         _write_grid(_SEEDS)
-        seconds_of(*_LAUNCH, "--seeds=0")
+        usage_of(*_LAUNCH, "--seeds=0")
         (path,) = Path("results/runs").iterdir()
         _write_grid(runs)
         planned, template = api.plan("grid.toml"), path.read_bytes()
@@ -46,8 +45,8 @@ def large_store(runs: int = 20_000) -> None:
         }
         header(f"With {runs:,} runs stored", "CPU seconds", "seconds")
         for name, arguments in commands.items():
-            before, seconds = _cpu_seconds(), seconds_of(*arguments)
-            row(name, _cpu_seconds() - before, seconds)
+            seconds, cpu_seconds, _ = usage_of(*arguments)
+            row(name, cpu_seconds, seconds)
         print(f"\nThe store then has {_files()} files and folders.")
 
 
@@ -55,7 +54,7 @@ def long_launch(runs: int = 2_000) -> None:
     """Runs of one epoch. A run's cost is the time of its core that is not spent on training."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder), _own_datasets(folder):
         _write_grid(runs)
-        started, seconds = time.time(), seconds_of(*_LAUNCH)
+        started, seconds = time.time(), usage_of(*_LAUNCH).seconds
         rows = pl.read_parquet("results/runs/**/*.parquet").sort("finished_at")
         files = _files()
     rows = rows.with_columns(at=pl.col("finished_at").dt.epoch("us") / 1e6 - started)
@@ -82,8 +81,3 @@ def _write_grid(runs: int) -> None:
 
 def _files() -> int:
     return sum(1 for _ in Path("results").rglob("*"))
-
-
-def _cpu_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime

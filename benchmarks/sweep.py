@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from benchmarks.cases import Case
-from benchmarks.commands import seconds_of
+from benchmarks.usage import usage_of
 from hpcgnn.cluster.machine import Machine
 from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import Send, run_with_ray
@@ -22,7 +22,7 @@ _CLASS_C = ["--set=hidden=[550,550,550]", "--set=head_hidden=700"]
 def beside_a_script() -> None:
     options = [f"--datasets={','.join(_DATASETS)}", "--seeds=0", f"--set=epochs={_EPOCHS}"]
     with tempfile.TemporaryDirectory() as out:
-        ours = seconds_of("launch", "--grid=paper", *options, *_CLASS_C, "--out", out)
+        ours = usage_of("launch", "--grid=paper", *options, *_CLASS_C, "--out", out).seconds
     started = time.perf_counter()
     run_with_ray(LocalCluster(machine=Machine.detect()), _script, print)
     theirs = time.perf_counter() - started
@@ -35,9 +35,9 @@ def beside_a_script() -> None:
 def short_runs() -> None:
     options = ["--datasets=cora", "--models=gcn", "--seeds=0-199", "--set=epochs=50"]
     with tempfile.TemporaryDirectory() as out:
-        wall = seconds_of("launch", "--grid=paper", *options, "--out", out)
+        wall = usage_of("launch", "--grid=paper", *options, "--out", out).seconds
         runs = pl.read_parquet(f"{out}/runs/*.parquet")
-        status, report = seconds_of("status", out), seconds_of("report", out)
+        status, report = usage_of("status", out).seconds, usage_of("report", out).seconds
     busy = (runs["train_seconds"] * runs["threads"]).sum() / (wall * Machine.detect().cpus)
     print(
         f"\n{len(runs)} runs of {runs['train_seconds'].mean():.1f} s take {wall:.0f} s, "
