@@ -35,8 +35,10 @@ class Robust:
         fold_epochs = min(training.best_epoch, max(1, int(_LONGEST_FOLD * plain_epochs)))
         unseen = _unseen_probabilities(learner, task, plain, fold_epochs)
         known = np.flatnonzero(task.graph.labels != UNLABELLED)
-        noise = NoiseModel.fit(unseen[known], task.graph.labels[known])
-        if not len(task.val.nodes) and noise.rate < _LEAST_RATE_WITHOUT_VALIDATION:
+        evidence = unseen[known], task.graph.labels[known]
+        noise = NoiseModel.fit(*evidence)
+        rate = noise.rate if noise.is_credible(*evidence) else 0
+        if not len(task.val.nodes) and rate < _LEAST_RATE_WITHOUT_VALIDATION:
             return plain
 
         # A graph layer computes all nodes anyway. Other models take longer with each label.
@@ -49,7 +51,7 @@ class Robust:
         if pays_by_node:
             epochs *= len(task.train.nodes) / len(corrected.train.nodes)
         second = learner.fit(corrected, epochs=max(1, min(learner.settings.epochs, int(epochs))))
-        return plain if _is_worse(task, second, plain, noise.rate) else second
+        return plain if _is_worse(task, second, plain, rate) else second
 
 
 def _unseen_probabilities(

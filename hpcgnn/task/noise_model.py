@@ -16,6 +16,7 @@ _PRIOR_LABELS = 2
 """How many labels of uniform noise each cell of the transition matrix starts with, on average."""
 _SLOPES = (0.05, 50)
 _LEAST_PROBABILITY = 1e-6
+_LEAST_KAPPA = 0.2
 
 
 class NoiseModel(NamedTuple):
@@ -50,6 +51,14 @@ class NoiseModel(NamedTuple):
         ]
         return max(models, key=lambda m: m._log_likelihood(logs, labels))._improved(logs, labels)
 
+    def is_credible(self, probabilities: np.ndarray, labels: np.ndarray) -> bool:
+        """A model that can hardly predict the labels makes its own mistakes look like noise."""
+        guesses, classes = probabilities.argmax(axis=1), probabilities.shape[1]
+        shares = [np.bincount(own, minlength=classes) / len(labels) for own in (guesses, labels)]
+        chance = shares[0] @ shares[1]
+        is_skilled = np.mean(guesses == labels) - chance > _LEAST_KAPPA * (1 - chance)
+        return bool(is_skilled and self.rate < 0.5)
+
     def beliefs(self, probabilities: np.ndarray) -> np.ndarray:
         """[nodes, classes], the probabilities of the true classes before any label is seen."""
         return self._beliefs(self.transition @ _centred_logs(probabilities)).T
@@ -83,14 +92,17 @@ class NoiseModel(NamedTuple):
         # The biases have a standard normal prior.
         shifts = (surprise.sum(axis=1) - self.biases) / ((beliefs * (1 - beliefs)).sum(axis=1) + 1)
         counts = np.stack([np.bincount(labels, shares, classes) for shares in posterior])
+        # The classes could trade names, and explain the labels just as well.
+        named = linear_sum_assignment(counts.T, maximize=True)[1]
+        counts, biases = counts[named], (self.biases + 0.7 * shifts)[named]
         rate = float(np.clip(1 - np.trace(counts) / len(labels), 1e-9, 1 - 1 / classes))
         counts += _PRIOR_LABELS * classes * _uniform_noise(rate, classes)
-        # Otherwise the classes could trade names, and explain the labels just as well.
+        # Nor may two of them share a commonest label.
         counts = np.minimum(counts, np.diag(counts)[:, None])
         return self._replace(
             transition=_normalised(counts.T).T,
             slope=float(np.clip(self.slope + step, *_SLOPES)),
-            biases=self.biases + 0.7 * shifts,
+            biases=biases,
             rate=rate,
         )
 

@@ -35,7 +35,7 @@ CASES = [
     ("appnp", {"weight_average": 0.9, "consistency": 1, "dropout": 0.3, "loss": "generalised"}),
 ]
 
-OF_ALL_NODES = [{"objective": "average_precision"}, {"method": "forward"}]
+OF_ALL_NODES = [{"objective": "average_precision"}, {"method": "forward"}, {"method": "robust"}]
 
 
 @cache
