@@ -1,35 +1,31 @@
 """Cora as a user's two CSV files: blanked labels predicted, and flipped ones found."""
 
+import os
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-import typer
 
 from benchmarks.cases import Case
-from benchmarks.commands import seconds_of
 from benchmarks.markdown import header, row
+from benchmarks.usage import usage_of
+from hpcgnn import api
 from hpcgnn.data.graph import Graph, as_dense
 
 
-def main() -> None:
+def walk_throughs(draws: int = 5) -> None:
     graph = Case("cora", "gcn").graph()
-    header(
-        "Labels flipped",
-        "Blanked labels right, %",
-        "With `--refit`",
-        "Disputed",
-        "Precision, %",
-        "Recall, %",
-    )
-    for share in (0, 0.1):
+    scores = ("Blanked labels right, %", "With `--refit`", "Disputed", "Precision, %", "Recall, %")
+    header("Labels flipped", *scores, "Estimated noise, %")
+    for share, draw in [(0, 0), *((0.1, draw) for draw in range(draws))]:
         with tempfile.TemporaryDirectory() as folder:
-            row(f"{share:.0%}", *_walk_through(graph, share, Path(folder)))
+            row(f"{share:.0%}, draw {draw}", *_walk_through(graph, share, draw, Path(folder)))
 
 
-def _walk_through(graph: Graph, flipped_share: float, folder: Path) -> list[float | str]:
-    rng, nodes, classes = np.random.default_rng(0), len(graph.labels), len(graph.class_names)
+def _walk_through(graph: Graph, flipped_share: float, draw: int, folder: Path) -> list[float | str]:
+    rng, nodes, classes = np.random.default_rng(draw), len(graph.labels), len(graph.class_names)
     blank, labelled = np.split(rng.permutation(nodes), [nodes // 5])
     flipped = labelled[: round(flipped_share * len(labelled))]
     codes = graph.labels.copy()
@@ -44,7 +40,7 @@ def _walk_through(graph: Graph, flipped_share: float, folder: Path) -> list[floa
     edges.sample(fraction=1, shuffle=True, seed=0).write_csv(folder / "edges.csv")
 
     def hpcgnn(command: str) -> None:
-        seconds_of(*command.split(), env={"HPCGNN_DATA": "data"}, folder=folder)
+        usage_of(*command.split(), env={"HPCGNN_DATA": "data"}, folder=folder)
 
     def accuracy(file: str) -> float:
         predicted = dict(pl.read_csv(folder / file).select("id", "prediction").iter_rows())
@@ -59,8 +55,7 @@ def _walk_through(graph: Graph, flipped_share: float, folder: Path) -> list[floa
     disputed = set(pl.read_csv(folder / "disputed.csv")["id"])
     found = len(disputed & set(ids.gather(flipped)))
     rates = [100 * found / len(disputed), 100 * found / len(flipped)] if len(flipped) else "––"
-    return [accuracy("plain.csv"), accuracy("refit.csv"), str(len(disputed)), *rates]
-
-
-if __name__ == "__main__":
-    typer.run(main)
+    with patch.dict(os.environ, HPCGNN_DATA=str(folder / "data")):
+        rate = api.Predictor("shop", out=folder / "results").noise_rate()
+    noise = "unknown" if rate is None else 100 * rate
+    return [accuracy("plain.csv"), accuracy("refit.csv"), str(len(disputed)), *rates, noise]

@@ -16,7 +16,7 @@ from hpcgnn.files import user_path
 from hpcgnn.learners.calibrated import Calibrated
 from hpcgnn.learners.ensemble import Ensemble
 from hpcgnn.predict.choice import Choice, FinishedRun
-from hpcgnn.predict.disputes import disputed_nodes
+from hpcgnn.predict.disputes import Disputes
 from hpcgnn.predict.files import TABLE_SUFFIXES, check_target, write_table, write_weights
 from hpcgnn.predict.models import ModelSource
 from hpcgnn.predict.summary import describe_evaluation, summarise
@@ -107,17 +107,16 @@ class Predictor:
 
     def disputed_labels(self) -> pl.DataFrame:
         """The given labels that out-of-fold predictions dispute, the surest case first."""
-        labels, members = self.graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
-        probabilities = np.zeros((len(labels), len(self.graph.class_names)))
-        for fold in range(FOLDS):
-            held_out = fold_split(self.graph, self._run.seed, fold).test
-            models = self._source.obtain(members, fold)
-            probabilities[held_out] = Ensemble(models).probabilities[held_out]
-        nodes = disputed_nodes(labels, probabilities)
-        return self._verdicts(probabilities, probabilities.argmax(axis=1))[nodes].with_columns(
-            label=pl.Series(self.graph.class_names).gather(labels[nodes]),
-            label_probability=pl.Series(probabilities[nodes, labels[nodes]], dtype=pl.Float32),
+        nodes, posterior, rivals, _ = self._disputes
+        given = self.graph.labels[nodes]
+        return self._verdicts(posterior, rivals)[nodes].with_columns(
+            label=pl.Series(self.graph.class_names).gather(given),
+            label_probability=pl.Series(posterior[nodes, given], dtype=pl.Float32),
         )
+
+    def noise_rate(self) -> float | None:
+        """The share of the given labels that seem wrong, or None if the models cannot tell."""
+        return self._disputes.noise_rate
 
     @property
     def network(self) -> FinishedRun:
@@ -152,6 +151,16 @@ class Predictor:
     @cached_property
     def _members(self) -> list[StoredModel]:
         return self._source.obtain(self.choice.members, "split")
+
+    @cached_property
+    def _disputes(self) -> Disputes:
+        labels, members = self.graph.labels, self.choice.members[:_MEMBERS_OF_A_FOLD]
+        out_of_fold = np.zeros((len(labels), len(self.graph.class_names)))
+        for fold in range(FOLDS):
+            held_out = fold_split(self.graph, self._run.seed, fold).test
+            models = self._source.obtain(members, fold)
+            out_of_fold[held_out] = Ensemble(models).probabilities[held_out]
+        return Disputes.find(labels, out_of_fold)
 
     @cached_property
     def _validated(self) -> Calibrated:

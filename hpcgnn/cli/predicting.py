@@ -71,6 +71,11 @@ def predict(
             written.append(f"The weights of {exported} are in {weights}")
         if disputed:
             predictor.save(labels := predictor.disputed_labels(), disputed, force=force)
+            written.append(
+                "The models predict the labels too poorly to tell which of them are wrong."
+                if (rate := predictor.noise_rate()) is None
+                else f"About {rate:.1%} of the given labels seem wrong."
+            )
             written.append(f"{len(labels):,} disputed labels are in {disputed}")
     print(*written, sep="\n")
 

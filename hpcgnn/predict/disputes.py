@@ -1,21 +1,33 @@
-"""Given labels that models which never saw them would not give."""
+"""Given labels that are more likely wrong than right, by models that never saw them."""
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from hpcgnn.data.graph import UNLABELLED
+from hpcgnn.task.noise_model import NoiseModel
 
 
-def disputed_nodes(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Nodes whose out-of-fold prediction is another class, held with conviction; surest first.
+class Disputes(NamedTuple):
+    nodes: np.ndarray
+    """The surest case first."""
+    posterior: np.ndarray
+    """For all nodes, the probability of each true class, given the label and the prediction."""
+    rivals: np.ndarray
+    """For all nodes, the likeliest class other than the label."""
+    noise_rate: float | None
+    """The share of all labels that seem wrong, or None if the predictions are too poor to tell."""
 
-    The bar is that of confident learning (Northcutt, Jiang and Chuang, 2021): the mean probability
-    that the predicted class gets on the nodes that bear its label.
-    """
-    nodes = np.flatnonzero(labels != UNLABELLED)
-    given, probabilities = labels[nodes], probabilities[nodes]
-    of_given = probabilities[np.arange(len(nodes)), given]
-    classes = probabilities.shape[1]
-    bars = np.bincount(given, of_given, classes) / np.bincount(given, minlength=classes).clip(1)
-    predicted, of_predicted = probabilities.argmax(axis=1), probabilities.max(axis=1)
-    is_disputed = (predicted != given) & (of_predicted >= bars[predicted])
-    return nodes[is_disputed][np.argsort((of_given - of_predicted)[is_disputed], kind="stable")]
+    @classmethod
+    def find(cls, labels: np.ndarray, out_of_fold: np.ndarray) -> Self:
+        nodes = np.flatnonzero(labels != UNLABELLED)
+        given, posterior = labels[nodes], np.zeros_like(out_of_fold)
+        noise = NoiseModel.fit(out_of_fold[nodes], given)
+        posterior[nodes] = noise.posterior(out_of_fold[nodes], given)
+        is_label = labels[:, None] == np.arange(posterior.shape[1])
+        rivals = np.where(is_label, -1, posterior).argmax(axis=1)
+        if not noise.is_credible(out_of_fold[nodes], given):
+            return cls(nodes[:0], posterior, rivals, None)
+        nodes = nodes[posterior[nodes, given] < 0.5]
+        doubt = posterior[nodes, rivals[nodes]] - posterior[nodes, labels[nodes]]
+        return cls(nodes[np.argsort(-doubt, kind="stable")], posterior, rivals, noise.rate)

@@ -14,7 +14,6 @@ from hpcgnn import api, execute
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.data.graph import as_dense
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.predict.disputes import disputed_nodes
 from hpcgnn.registry import ENCODERS, NETWORKS
 from hpcgnn.task.splits import FOLDS, fold_split, random_split
 from hpcgnn.train.settings import Settings
@@ -138,17 +137,20 @@ def test_flipped_labels_are_disputed():
     flipped = (np.arange(400) % 10 == 1) & ~BLANK
     import_shop(np.where(flipped, NAMES[(GRAPH.labels + 1) % 3], TRUTH))
     api.train("shop", "gcn", settings=QUICK | {"head": "none", "weight_decay": 0.01})
-    disputed = api.Predictor("shop").disputed_labels()
+    predictor = api.Predictor("shop")
+    disputed = predictor.disputed_labels()
+    assert predictor.noise_rate() == pytest.approx(flipped[~BLANK].mean(), abs=0.04)
     nodes = [IDS.index(name) for name in disputed["id"]]
     assert flipped[nodes].mean() > 0.7 and flipped[nodes].sum() > 0.6 * flipped.sum()
     assert (disputed["label"] != disputed["prediction"]).all()
     assert (disputed["probability"] - disputed["label_probability"]).is_sorted(descending=True)
 
 
-def test_only_a_confident_other_class_disputes_a_label():
-    first = np.array([0.9, 0.45, 0.05, 0.1, 0.1, 0.01])
-    labels = np.array([0, 0, 0, 1, 1, -1])
-    assert disputed_nodes(labels, np.stack([first, 1 - first], axis=1)).tolist() == [2]
+def test_labels_that_nothing_predicts_are_not_disputed():
+    import_shop(np.random.default_rng(0).permutation(TRUTH))
+    api.train("shop", "gcn", settings=QUICK)
+    predictor = api.Predictor("shop")
+    assert predictor.disputed_labels().is_empty() and predictor.noise_rate() is None
 
 
 def test_every_label_is_held_out_of_exactly_one_fold(data):
