@@ -60,12 +60,18 @@ def node() -> None:
     serve_as_node()
 
 
+def _skip_last_collections() -> None:
+    """They would walk all of torch's objects. But Triton lists as leaks whatever they miss."""
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)
     outlive_readers()
-    atexit.register(gc.freeze)  # Python's last collections would walk all of torch's objects
+    atexit.register(_skip_last_collections)
     try:
         app(prog_name="hpcgnn")
     except BaseException as error:  # a panic in polars is no Exception

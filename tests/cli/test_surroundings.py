@@ -18,7 +18,17 @@ from hpcgnn.errors import CannotWrite
 from hpcgnn.shortages import limits_behind, tight_limits
 from tests.cli.test_launch import LAUNCH
 from tests.slurm.conftest import science
-from tests.support import BRIEF, TINY, finish, hpcgnn, launch_here, needs, start, wait_for
+from tests.support import (
+    BRIEF,
+    BRIEF_OPTIONS,
+    TINY,
+    finish,
+    hpcgnn,
+    launch_here,
+    needs,
+    start,
+    wait_for,
+)
 
 needs_mounts = needs("nsenter", namespaces=True)
 
@@ -168,3 +178,9 @@ def test_a_start_on_a_slow_installation_outlasts_ray_s_own_limits():
     )
     finish(start(*ONE_RUN, env={"PYTHONPATH": os.fspath(Path("slow").absolute())}))
     assert cached.exists()
+
+
+@pytest.mark.slow
+def test_a_command_that_loads_triton_ends_quietly():
+    done = hpcgnn("train", "--dataset", TINY, "--model", "GATv2Conv", *BRIEF_OPTIONS)
+    assert "leaked" not in done.stderr
