@@ -16,7 +16,7 @@ _FOLDS = 3
 _LONGEST_FOLD, _BUDGET = 0.75, 4.5
 """In units of the plain run's epochs."""
 _PSEUDO_LABELLED_SHARE = 0.5
-_RATE_WORTH_A_STANDARD_ERROR = 0.25
+_CONFUSION_WORTH_A_STANDARD_ERROR, _LEAD_WITHOUT_NOISE = 0.1, 0.5
 _LEAST_RATE_WITHOUT_VALIDATION = 0.1
 
 
@@ -37,8 +37,9 @@ class Robust:
         known = np.flatnonzero(task.graph.labels != UNLABELLED)
         evidence = unseen[known], task.graph.labels[known]
         noise = NoiseModel.fit(*evidence)
-        rate = noise.rate if noise.is_credible(*evidence) else 0
-        if not len(task.val.nodes) and rate < _LEAST_RATE_WITHOUT_VALIDATION:
+        is_credible = noise.is_credible(*evidence)
+        is_noisy = is_credible and noise.rate >= _LEAST_RATE_WITHOUT_VALIDATION
+        if not len(task.val.nodes) and not is_noisy:
             return plain
 
         # A graph layer computes all nodes anyway. Other models take longer with each label.
@@ -51,7 +52,8 @@ class Robust:
         if pays_by_node:
             epochs *= len(task.train.nodes) / len(corrected.train.nodes)
         second = learner.fit(corrected, epochs=max(1, min(learner.settings.epochs, int(epochs))))
-        return plain if _is_worse(task, second, plain, rate) else second
+        confusion = noise.commonest_confusion if is_credible else 0
+        return plain if _is_worse(task, second, plain, confusion) else second
 
 
 def _unseen_probabilities(
@@ -100,11 +102,15 @@ def _corrected(task: Task, noise: NoiseModel, unseen: np.ndarray, most_added: in
     return task.with_training(nodes, labels[nodes])
 
 
-def _is_worse(task: Task, second: Trained, plain: Trained, rate: float) -> bool:
-    """By the validation labels as given. The noisier they seem, the wider a gap it takes."""
+def _is_worse(task: Task, second: Trained, plain: Trained, confusion: float) -> bool:
+    """By the validation labels as given.
+
+    Uniform noise favours neither model. Noise that leans to one class favours the plain model,
+    which has learned it, so the second is allowed some standard errors.
+    """
     nodes, labels = task.val
     if not len(nodes):
         return False
     score, bar = (task.score(labels, model.probabilities[nodes]) for model in (second, plain))
-    allowance = standard_error(bar, len(nodes)) * (rate / _RATE_WORTH_A_STANDARD_ERROR) ** 2
-    return score < bar - allowance
+    errors = confusion / _CONFUSION_WORTH_A_STANDARD_ERROR - _LEAD_WITHOUT_NOISE
+    return score < bar - errors * standard_error(bar, len(nodes))

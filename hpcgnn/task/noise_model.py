@@ -51,6 +51,12 @@ class NoiseModel(NamedTuple):
         ]
         return max(models, key=lambda m: m._log_likelihood(logs, labels))._improved(logs, labels)
 
+    @property
+    def commonest_confusion(self) -> float:
+        """How often a class gets its commonest wrong label, on average over the classes."""
+        wrong = np.where(np.eye(len(self.transition)), 0, self.transition)
+        return float(wrong.max(axis=1).mean())
+
     def is_credible(self, probabilities: np.ndarray, labels: np.ndarray) -> bool:
         """A model that can hardly predict the labels makes its own mistakes look like noise."""
         guesses, classes = probabilities.argmax(axis=1), probabilities.shape[1]
