@@ -105,11 +105,6 @@ class Model:
     def uses_gpu(self) -> bool:
         return self.is_network
 
-    @property
-    def is_encoder(self) -> bool:
-        """Whether it is a stack of graph layers under a head."""
-        return self.settings >= ENCODER
-
     def make_learner(self, settings: "Settings") -> "Learner":
         learner = self.learner if settings.method == "plain" else "hpcgnn.learners.stages:Staged"
         return resolve_name(learner)(self.name, settings)

@@ -42,7 +42,7 @@ def outlook(planned: Launch) -> str:
     if sweep.studies:
         total = sum(budget for _, budget in sweep.studies)
         spent = sum(planned.contents.trials_spent(*key) for key in sweep.studies)
-        size = f"{counted(len(sweep.studies), 'study', 'studies')} of {counted(total, 'trial')}"
+        size = f"{counted(total, 'trial')} in {counted(len(sweep.studies), 'study', 'studies')}"
         parts.append(f"{size}, {spent} done, {total - spent} to run")
     if repeats := sum(len(study.other_seeds) for study in planned.to_search):
         parts.append(f"then {counted(repeats, 'more run')} of the chosen settings")

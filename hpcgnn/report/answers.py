@@ -124,8 +124,8 @@ def _lead(cell: Record) -> str:
         return ""
     side, points = "ahead of" if cell["lead"] > 0 else "behind", percent(abs(cell["lead"]))
     if not float(points):
-        return "It is level with the runner-up."
-    text = f"It is {points} points {side} the runner-up"
+        return "On the test nodes it is level with validation's runner-up."
+    text = f"On the test nodes it is {points} points {side} validation's runner-up"
     if cell["paired_seeds"] < FEWEST_SEEDS:
         return f"{text}. A test of that needs {FEWEST_SEEDS} seeds."
     if cell["is_unanimous"] and cell["least_lead"] > 0 and cell["p_holm"] < LEVEL:
