@@ -3,15 +3,19 @@
 import json
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
 
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from hpcgnn import api
 from hpcgnn.api.training import run_launch
 from hpcgnn.cli import app
+from hpcgnn.cluster.events import ignore
+from tests.data.test_manual import blocks
 from tests.support import TINY, stored_runs
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,7 +28,7 @@ pytestmark = pytest.mark.slow
 def without_ray(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(
-        api, "launch", lambda planned, *, on_event, **_: run_launch(planned, on_event, None)
+        api, "launch", lambda planned, *, on_event=ignore, **_: run_launch(planned, on_event, None)
     )
 
 
@@ -34,8 +38,8 @@ def commands_of(page):
     for source, name in re.findall(r"```(?:python|toml)\n(# (\S+)\n.*?)```", text, re.DOTALL):
         assert source.count("\n") < 30
         Path(name).write_text(source)
-    lines = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).splitlines()
-    return [shlex.split(line.removeprefix("hpcgnn "), comments=True) for line in lines]
+    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("hpcgnn ")]
 
 
 def run(*words):
@@ -78,7 +82,55 @@ def test_the_comparison_ends_in_one_table_of_named_models():
     assert any(all(name in table for name in names) for table in tables)
 
 
-@pytest.mark.parametrize("page", ["plug-ins.md", "grids.md", "search.md"])
+def write_the_guide_s_tables():
+    for name, text in zip(("nodes", "edges"), blocks("own-graph.md", "csv"), strict=True):
+        Path(f"{name}.csv").write_text(text)
+        Path(f"{name}-next-week.csv").write_text(text.replace("C-2", "D-1"))
+        pl.read_csv(f"{name}.csv").rename({"category": "label"}, strict=False).write_parquet(
+            f"{name}.parquet"
+        )
+
+
+@pytest.mark.parametrize("page", ["../README.md", *sorted(p.name for p in DOCS.glob("*.md"))])
 def test_each_launch_can_be_planned(page):
-    launches = [words for words in commands_of(page) if words[0] == "launch"]
-    assert launches and all("to run" in run(*words, "--dry-run") for words in launches)
+    shutil.copytree(DOCS.parent / "results/reference", "results/reference")
+    write_the_guide_s_tables()
+    commands_of("plug-ins.md")
+    if page == "edges.md":
+        pl.read_csv("edges.csv").rename({"weight": "amount", "type": "kind"}).write_csv("edges.csv")
+        pl.read_parquet("nodes.parquet").write_csv("nodes.csv")
+    for words in commands_of(page):
+        if words[:2] == ["data", "import"]:
+            assert "Imported" in run(*words)
+        elif words[0] == "launch":
+            assert "to run" in run(*words, "--dry-run")
+
+
+def test_the_guides_lead_from_two_tables_to_next_week_s_predictions(monkeypatch):
+    write_the_guide_s_tables()
+    few = {"trials": 6, "epochs": 5, "threads": 1}
+    monkeypatch.setattr(
+        api, "plan", lambda *a, plan=api.plan, **k: plan(*a, **k | {"settings": few})
+    )
+    run(*commands_of("own-graph.md")[0])
+    run(*commands_of("own-graph.md")[1])
+    for words in commands_of("predict.md"):
+        run(*words)
+    assert pl.read_csv("next-week.csv")["id"][-1] == "D-1"
+    names = {"nodes_frame": pl.read_csv("nodes.csv"), "edges_frame": pl.read_csv("edges.csv")}
+    for source in blocks("predict.md", "python"):
+        exec(source, names)
+    assert len(names["later"]) == 12 and names["hidden"].shape == (1500, 64)
+    for page in ("own-graph.md", "store.md", "report.md"):
+        exec(blocks(page, "python")[0], names)
+    assert len(names["predictions"]) == 12 and not names["runs"].is_empty()
+    for words in (commands_of("own-graph.md")[2], *commands_of("trees.md")):
+        run(*words)
+    assert pl.read_csv("predictions.csv")["prediction"].is_in(["garden", "kitchen"]).all()
+
+
+def test_the_training_core_s_examples_run():
+    names = {}
+    for source in blocks("architecture.md", "python")[1:]:
+        exec(source.replace("nodes=5000", "nodes=300"), names)
+    assert names["result"].epochs_run == 100 and len(names["probabilities"]) == 300
