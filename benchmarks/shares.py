@@ -35,20 +35,16 @@ def shares() -> None:
 
 
 def sizing() -> None:
-    """Bytes a node and an edge, from the peaks on three graphs that differ in one or the other."""
-    header(
-        "Activations", "Bytes a node", "Bytes an edge", "MB besides", "Estimate / peak", labels=1
-    )
+    """Bytes a node and an edge in blocks, from three graphs that differ in one or the other."""
+    header("Bytes a node", "Bytes an edge", "MB besides", "Estimate / peak", labels=0)
     data = DataCache.default()
     shapes = ((245_000, 50), (245_000, 10), (490_000, 10))
     datasets = [data.find(_local(nodes, degree)) for nodes, degree in shapes]
     sizes = [[dataset.size.nodes, dataset.size.edges, 1e6] for dataset in datasets]
     costs = [estimate(RunSpec.of(dataset, "sage", 0, SAGE)) for dataset in datasets]
-    for in_blocks in (False, True):
-        peaks = [1e6 * peak_of_each(d.name, "sage", SAGE, 1, in_blocks) for d in datasets]
-        ratios = np.divide([cost.memory_of_each(1, in_blocks=in_blocks) for cost in costs], peaks)
-        spread = f"{ratios.min():.1f} to {ratios.max():.1f}"
-        row("in blocks" if in_blocks else "kept", *np.linalg.solve(sizes, peaks).tolist(), spread)
+    peaks = [1e6 * peak_of_each(d.name, "sage", SAGE, 1, in_blocks=True) for d in datasets]
+    ratios = np.divide([cost.memory_of_each(1, in_blocks=True) for cost in costs], peaks)
+    row(*np.linalg.solve(sizes, peaks).tolist(), f"{ratios.min():.1f} to {ratios.max():.1f}")
 
 
 def _local(nodes: int, degree: int) -> str:

@@ -44,7 +44,7 @@ class Network:
         self.parameters = sum(parameter.numel() for parameter in model.parameters())
         self._is_foreign, fast = isinstance(model.encoder, ForeignEncoder), fast_path(group.device)
         rows_a_block = 0 if self._is_foreign else _rows_a_block(model, len(graph.labels), group)
-        if rows_a_block:
+        if rows_a_block or _is_large(model, len(graph.labels), group):
             hand_back_large_tensors()
         self.can_replay = fast.replay and group.size == 1 and not (self._is_foreign or rows_a_block)
         self.relations, graph = relations, relations.aligned(graph)
@@ -134,10 +134,16 @@ class Network:
         return self.partition.assemble(own[:, :channels].float(), nodes).cpu()
 
 
+def _widths(model: NodeClassifier) -> list[int]:
+    return [len(module.weight) for module in model.modules() if isinstance(module, Linear)]
+
+
+def _is_large(model: NodeClassifier, nodes: int, group: ProcessGroup) -> bool:
+    return nodes * sum(_widths(model)) > _MOST_KEPT_VALUES * group.size
+
+
 def _rows_a_block(model: NodeClassifier, nodes: int, group: ProcessGroup) -> int:
     """0 where autograd keeps all activations."""
-    widths = [len(module.weight) for module in model.modules() if isinstance(module, Linear)]
-    is_large = nodes * sum(widths) > _MOST_KEPT_VALUES * group.size
-    if not (is_large if group.in_blocks is None else group.in_blocks):
+    if not (_is_large(model, nodes, group) if group.in_blocks is None else group.in_blocks):
         return 0
-    return max(1, VALUES_A_BLOCK[group.device.type] // max(widths))
+    return max(1, VALUES_A_BLOCK[group.device.type] // max(_widths(model)))
