@@ -37,7 +37,10 @@ class GATConv(nn.Module):
         attention = resized(attention, width, graph.width(2)).to(x.dtype)
         if has_one_head and isinstance(x, Tensor) and propagates_first(x, graph, width):
             # Σⱼ αᵢⱼ W xⱼ = W Σⱼ αᵢⱼ xⱼ, and a·hⱼ = (Wᵀ a)·xⱼ.
-            mean = _attend(x, weight.t().to(x.dtype) @ attention.squeeze(0), graph)
+            # Raw features can be large, and the softmax magnifies the rounding of their scores.
+            is_narrow = x.dtype == torch.float32 and x.shape[1] < width
+            exact = torch.float64 if is_narrow else x.dtype
+            mean = _attend(x, weight.t().to(exact) @ attention.squeeze(0).to(exact), graph)
             return epilogue(self.lin(mean), self.bias)
         h = graph.once(self.lin, lambda _: self.lin(x))
         if has_one_head:
@@ -50,5 +53,5 @@ class GATConv(nn.Module):
 
 
 def _attend(h: Tensor, attention: Tensor, graph: GraphContext) -> Tensor:
-    source, target = matmul(h, attention)[:, :2].t().contiguous().float()
+    source, target = matmul(h.to(attention.dtype), attention)[:, :2].t().contiguous().float()
     return graph.attend(neighbours_and_self, h, source=source, target=target)
