@@ -162,6 +162,6 @@ def test_a_killed_search_ends_with_exactly_its_budget():
     assert len(early) < 8
     assert "1 of 1 study is in the store" in hpcgnn(*launch).stdout
     assert (len(trials()), trials()[: len(early)]) == (8, early)
-    assert "12 trials, 8 done, 4 to run" in hpcgnn(*launch, "--set", "trials=12").stderr
+    assert "12 trials in 1 study, 8 done, 4 to run" in hpcgnn(*launch, "--set", "trials=12").stderr
     assert len(trials()) == 12
     assert files.items() <= run_files().items()

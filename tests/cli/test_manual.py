@@ -93,7 +93,8 @@ def write_the_guide_s_tables():
 
 @pytest.mark.parametrize("page", ["../README.md", *sorted(p.name for p in DOCS.glob("*.md"))])
 def test_each_launch_can_be_planned(page):
-    shutil.copytree(DOCS.parent / "results/reference", "results/reference")
+    for folder in ("results/reference", "benchmarks/grids"):
+        shutil.copytree(DOCS.parent / folder, folder)
     write_the_guide_s_tables()
     commands_of("plug-ins.md")
     if page == "edges.md":
