@@ -94,7 +94,7 @@ def assert_same(case, observed, device="cpu"):
     assert error <= 1e-4 * np.linalg.norm(expected_gradients), name
     assert result.curves.keys() == expected.curves.keys()
     for curve, points in expected.curves.items():
-        assert result.curves[curve] == pytest.approx(points, rel=1e-4), f"{curve} of {name}"
+        assert result.curves[curve] == pytest.approx(points, rel=1e-4, nan_ok=True), (curve, name)
     assert np.array_equal(result.predictions, expected.predictions), name
     assert result.test == pytest.approx(expected.test, abs=0.01, nan_ok=True), name
     assert result.diagnose(False) == expected.diagnose(False), name

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hpcgnn.kernels.process_group import ProcessGroup
@@ -16,7 +17,8 @@ def test_workers_compute_what_one_does(workers, in_blocks, tmp_path):
     leader, *others = together(workers, tmp_path / "meeting", cases, in_blocks=in_blocks)
     for number, case in enumerate(cases):
         assert_same(case, leader[number])
-        assert all(other[number][1].curves == leader[number][1].curves for other in others)
+        for other in others:
+            np.testing.assert_equal(other[number][1].curves, leader[number][1].curves)
 
 
 @pytest.mark.slow
