@@ -165,7 +165,8 @@ def _parsed(words: pl.Series, decimal: str) -> pl.Series:
     others = "[" + ("," if decimal == "." else ".") + r"'\s]"
     grouped = rf"^[-+]?[1-9][0-9]{{0,2}}({others}[0-9]{{3}})+({re.escape(decimal)}[0-9]*)?$"
     is_misgrouped = words.str.contains(others) & ~words.str.contains(grouped)
-    digits = words.set(is_misgrouped.fill_null(False), None).str.replace_all(others, "")
+    # Not null: polars would still rewrite the text behind it, which for free text takes seconds.
+    digits = words.set(is_misgrouped.fill_null(False), "").str.replace_all(others, "")
     return digits.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
