@@ -38,6 +38,7 @@ def run(*arguments):
     ],
     ids=lambda command: command[-1],
 )
+@pytest.mark.slow
 def test_a_file_is_replaced_only_if_forced_or_as_hpcgnn_left_it(command):
     if "export-studies" in command:
         launch_here(SEARCH, datasets=[TINY], models=["gcn"], seeds=[0], settings=BRIEF)

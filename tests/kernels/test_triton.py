@@ -9,6 +9,7 @@ from tests.nn.parity import FEATURES, GRAPHS, assert_parity
 
 
 @pytest.mark.parametrize(("operation", "dtype", "width", "scale"), FORM_CASES, ids=str)
+@pytest.mark.slow
 def test_triton_matches_the_plain_form(operation, dtype, width, scale):
     assert_forms_agree(operation, dtype, width, scale)
 

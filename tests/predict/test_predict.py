@@ -113,6 +113,7 @@ def test_test_labels_count_only_in_a_refit(data):
 
 
 @pytest.mark.parametrize("model", NETWORKS)
+@pytest.mark.slow
 def test_exported_weights_give_the_same_predictions_in_stock_pyg(data, model):
     graph = data.load(import_shop())
     api.train("shop", model, settings=QUICK | {"norm": "batch", "feature_scaling": "row"})
