@@ -1,7 +1,7 @@
 """What a validation score was measured on. Scores can be compared only where that is the same."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from hpcgnn.data.info import Dataset
@@ -28,6 +28,8 @@ class Validation:
     settings: tuple[tuple[str, Any], ...]
     draw: int
     """Which split and label noise the seed drew. Seeds share it where a split is given."""
+    nodes: int = field(compare=False, repr=False)
+    """Roughly how many validate: a given split is taken to have the usual share."""
 
     @classmethod
     def of(cls, dataset: Dataset, settings: Mapping[str, Any], seed: int) -> Self:
@@ -35,4 +37,10 @@ class Validation:
         own = validation_settings(settings)
         is_fixed = own["split"] == "given" and "label_noise" not in own
         draw = seed % dataset.size.given_splits if is_fixed else seed
-        return cls(fingerprint=dataset.fingerprint, settings=tuple(own.items()), draw=draw)
+        sizes = _DEFAULTS | own
+        nodes = round(sizes["val_fraction"] * dataset.size.nodes)
+        if own["split"] == "per_class":
+            nodes = sizes["val_per_class"] * dataset.size.classes
+        return cls(
+            fingerprint=dataset.fingerprint, settings=tuple(own.items()), draw=draw, nodes=nodes
+        )

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from hpcgnn.plan.validation import Validation
+from hpcgnn.task.metrics import standard_error
 
 ROUNDING = 1e-6
 """Stored curves are float32, so scores that differ by less than this are equal."""
 
-_MEMBERS_LUCK = 0.01
+_LEAST_LUCK = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,18 +35,19 @@ def choose[Key: Hashable](
 
     Among equals the earlier one wins. An ensemble competes on its score like any other result,
     except with its own members: they were picked for scoring highest, which is partly luck, so one
-    of them has to beat it by more than a point.
+    of them has to beat it by more than a point and by more than a standard error.
     """
     if len({candidate.validation for candidate in candidates}) != 1:
         raise ValueError(
             "A choice needs results with the same validation nodes, labels and metric."
         )
     scores = {candidate.key: _comparable_score(candidate) for candidate in candidates}
+    nodes = candidates[0].validation.nodes
     absorbed = {
         member
         for ensemble in candidates
         for member in ensemble.members
-        if member in scores and scores[member] <= scores[ensemble.key] + _MEMBERS_LUCK
+        if member in scores and _without_luck(scores[member], nodes) <= scores[ensemble.key]
     }
     rivals = [candidate for candidate in candidates if candidate.key not in absorbed]
     floor = max(scores[rival.key] for rival in rivals) - tolerance / 100 - ROUNDING
@@ -72,6 +74,12 @@ def comparable_group[Key: Hashable](
         return differs, validation.draw, repr(validation)
 
     return groups[min((key for key in groups if 2 * len(groups[key]) >= most), key=precedence)]
+
+
+def _without_luck(score: float, nodes: int) -> float:
+    if score == -math.inf:
+        return score
+    return score - max(_LEAST_LUCK, standard_error(score, nodes)) - ROUNDING
 
 
 def _comparable_score(candidate: Candidate[Any]) -> float:

@@ -54,6 +54,12 @@ def test_an_ensemble_has_no_advantage_but_over_its_members_luck(ensemble, member
     assert choose(candidates).key == winner
 
 
+@pytest.mark.parametrize(("val_fraction", "winner"), [(0.02, "ensemble"), (0.39, "member")])
+def test_a_member_s_luck_is_greater_on_few_validation_nodes(val_fraction, winner):
+    results = [("ensemble", 0.78, 2, ["member"]), ("member", 0.80, 1, [])]
+    assert choose([candidate(*r, val_fraction=val_fraction) for r in results]).key == winner
+
+
 @pytest.mark.parametrize(
     "other",
     [
