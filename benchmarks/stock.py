@@ -1,6 +1,7 @@
 """The same models from PyG's own layers: the reference for the tests and the benchmarks."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -60,11 +61,15 @@ class StockModel(nn.Module):
         hidden = {"mlp": [], "one-layer": [classes]}.get(model, list(settings.hidden))
         if not self.has_head:
             hidden[-1] = classes
-        widths = [features, *hidden]
+        self.first = int(settings.residual_blocks and model not in ("mlp", "one-layer"))
+        widths = [features, *settings.hidden[: self.first], *hidden]
         shapes = list(pairwise(widths))
         self.hidden_layers = len(shapes) - (not self.has_head)
         parts = {name: nn.ModuleList() for name in ("convs", "skips", "norms", "residuals")}
         for layer, (inputs, outputs) in enumerate(shapes):
+            if layer < self.first:
+                parts["convs"].append(nn.ModuleDict({"lin": nn.Linear(inputs, outputs)}))
+                continue
             if layer == self.hidden_layers:
                 one_head = replace(settings, gat_heads=1)
                 parts["convs"].append(stock_layer(model, inputs, outputs, one_head))
@@ -77,9 +82,9 @@ class StockModel(nn.Module):
             if settings.norm != "none":
                 norm = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d}[settings.norm]
                 parts["norms"].append(norm(outputs))
-            if settings.residual and layer and inputs == outputs:
+            if (settings.residual or self.first) and layer and inputs == outputs:
                 parts["residuals"].append(nn.Identity())
-            elif settings.residual:
+            elif settings.residual or self.first:
                 parts["residuals"].append(nn.Linear(inputs, outputs, bias=False))
         self.encoder, self.head = nn.ModuleDict(parts), nn.ModuleDict()
         if self.has_head and settings.head == "mlp":
@@ -91,12 +96,17 @@ class StockModel(nn.Module):
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         convs, skips, norms, residuals = self.encoder.values()
         x = torch.dropout(x, self.settings.input_dropout, self.training)
-        for layer in range(self.hidden_layers):
-            out = convs[layer](x, edge_index)
+        drop = partial(torch.dropout, p=self.settings.dropout, train=self.training)
+        if self.first:
+            x = drop(convs[0]["lin"](x))
+        for layer in range(self.hidden_layers - self.first):
+            out = convs[self.first + layer](x, edge_index)
             out = out + skips[layer](x) if skips else out
             out = (norms[layer](out) if norms else out).relu()
-            out = out + residuals[layer](x) if residuals else out
-            x = torch.dropout(out, self.settings.dropout, self.training)
+            if self.first:
+                x = residuals[layer](x) + drop(out)
+            else:
+                x = drop(out + residuals[layer](x) if residuals else out)
         if not self.has_head:
             return convs[-1](x, edge_index)
         if "hidden" in self.head:

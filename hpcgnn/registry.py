@@ -24,9 +24,16 @@ WIDTH_CLASSES: dict[str, dict[str, Any]] = {
 OPTIMISATION = frozenset(
     {"lr", "weight_decay", "loss", "loss_args", "weight_average", "consistency"}
 )
-NETWORK = OPTIMISATION | {"input_dropout", "feature_scaling", "precision"}
+NETWORK = OPTIMISATION | {
+    "input_dropout",
+    "feature_scaling",
+    "precision",
+    "validate_every",
+    "restart",
+}
 HEAD = frozenset({"head", "head_hidden", "head_dropout"})
-STACK = NETWORK | {"hidden", "dropout", "norm", "residual", "linear_skip", "degree_features"}
+BETWEEN_LAYERS = frozenset({"dropout", "norm", "residual", "linear_skip", "residual_blocks"})
+STACK = NETWORK | BETWEEN_LAYERS | {"hidden", "degree_features"}
 ENCODER = STACK | HEAD
 EDGES = frozenset({"direction"})
 _WHOLE_MODEL = NETWORK | EDGES | {"use_as", "model_args"}
@@ -112,6 +119,9 @@ class Model:
     def head(self, settings: "Settings") -> str:
         return settings.head if "head" in self.settings_of(settings) else "none"
 
+    def has_blocks(self, settings: "Settings") -> bool:
+        return settings.residual_blocks and "residual_blocks" in self.settings
+
     def settings_of(self, settings: "Settings") -> frozenset[str]:
         """What a plug-in uses depends on what it is used as."""
         if not self.is_plug_in or settings.use_as == "auto":
@@ -126,7 +136,8 @@ class Model:
             return [features]
         unknown = _LIKELY_WIDTHS if self.is_plug_in else [classes]
         *inner, last = settings.hidden if "hidden" in self.settings_of(settings) else unknown
-        return [features, *inner, classes if self.head(settings) == "none" else last]
+        projected = settings.hidden[:1] if self.has_blocks(settings) else ()
+        return [features, *projected, *inner, classes if self.head(settings) == "none" else last]
 
 
 def _width_class(usual: str, *class_b_on: str) -> Callable[[str], dict[str, Any]]:
@@ -240,7 +251,7 @@ _RECORDS = [
 
 _PLUG_IN = Model(
     name="",
-    settings=ENCODER | _WHOLE_MODEL | {"layer_args"},
+    settings=ENCODER - {"residual_blocks"} | _WHOLE_MODEL | {"layer_args"},
     cost=lambda _: LayerCost(has_messages=True),
     is_plug_in=True,
 )
@@ -293,5 +304,9 @@ def settings_in_use(name: str, settings: "Settings") -> dict[str, Any]:
     unused = _OF_SOME_MODELS - lookup(name).settings_of(settings)
     if settings.head != "mlp":
         unused |= {"head_hidden", "head_dropout"}
+    if lookup(name).has_blocks(settings):
+        unused |= {"residual"}
+    if settings.consistency:
+        unused |= {"validate_every"}  # its targets come from each epoch's validation pass
     unused |= settings.unused_by_task
     return {key: value for key, value in vars(settings).items() if key not in unused}

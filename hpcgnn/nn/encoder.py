@@ -15,11 +15,26 @@ from hpcgnn.nn.linear import Epilogue, Linear, Rows, dense
 from hpcgnn.nn.recomputed import recomputed, stage_inputs
 
 
+class Projection(nn.Module):
+    """X Wᵀ + b in a graph layer's place."""
+
+    def __init__(self, in_channels: int, out_channels: int) -> None:
+        super().__init__()
+        self.lin = Linear(in_channels, out_channels, bias=True)
+
+    def forward(self, x: Rows, graph: GraphContext, epilogue: Epilogue = activate) -> Tensor:
+        return self.lin(graph.targets(x), epilogue)
+
+
 class Encoder(nn.Module):
     """Each layer is dropout(ReLU(norm(conv(x) + skip(x))) + residual(x)), parts as asked for.
 
     The skip is a learned linear map. The residual is x itself, projected where the widths differ.
     With `ends_in_logits`, the last layer is its conv alone.
+
+    With `residual_blocks`, the first layer is dropout(x Wᵀ + b), and each later one is
+    residual(x) + dropout(ReLU(norm(conv(x) + skip(x)))). No dropout then cuts the path from the
+    projection to the head, which lets deep stacks train.
     """
 
     def __init__(
@@ -31,6 +46,7 @@ class Encoder(nn.Module):
         norm: Literal["none", "layer", "batch"] = "none",
         residual: bool = False,
         linear_skip: bool = False,
+        residual_blocks: bool = False,
         dropout: float = 0.0,
         input_dropout: float = 0.0,
     ) -> None:
@@ -39,16 +55,20 @@ class Encoder(nn.Module):
         shapes = list(pairwise(widths))
         self.widths, self.hidden_layers = widths, len(shapes) - ends_in_logits
         self.convs = nn.ModuleList(
-            make_conv(*shape, layer == self.hidden_layers) for layer, shape in enumerate(shapes)
+            Projection(*shape)
+            if residual_blocks and layer == 0
+            else make_conv(*shape, layer == self.hidden_layers)
+            for layer, shape in enumerate(shapes)
         )
-        hidden = shapes[: self.hidden_layers]
+        self.residual_blocks = residual_blocks
+        hidden = shapes[1 if residual_blocks else 0 : self.hidden_layers]
         self.skips = nn.ModuleList(Linear(*shape) for shape in hidden if linear_skip)
         norm_type = nn.LayerNorm if norm == "layer" else nn.BatchNorm1d
         self.norms = nn.ModuleList(norm_type(out) for _, out in hidden if norm != "none")
         self.residuals = nn.ModuleList(
-            nn.Identity() if layer and inputs == out else Linear(inputs, out)
+            nn.Identity() if (layer or residual_blocks) and inputs == out else Linear(inputs, out)
             for layer, (inputs, out) in enumerate(hidden)
-            if residual
+            if residual or residual_blocks
         )
         self.norms_by_batch = norm == "batch"
         self.dropout, self.input_dropout = dropout, input_dropout
@@ -65,7 +85,7 @@ class Encoder(nn.Module):
             graph = graph.unshared
         last = (self.hidden_layers if hidden_only else len(self.convs)) - 1
         for layer in range(last):
-            if graph.is_shared and not (self.norms_by_batch or self._has_two_modes(layer)):
+            if graph.is_shared and self._is_alike_before_dropout(layer):
                 x = graph.once((self, layer), partial(self._layer, layer, x, 0))
                 x = graph.whole.drop(x, dropout, layer=layer + 2)
                 graph = graph.unshared if self.dropout else graph
@@ -101,16 +121,21 @@ class Encoder(nn.Module):
         if layer == self.hidden_layers:
             return self._convolve(layer, x, graph, activate)
 
+        dropout = graph.dropout(probability, layer=layer + 2)
+        place = layer - 1 if self.residual_blocks else layer
+        if place < 0:
+            return self._convolve(layer, x, graph, partial(activate, dropout=dropout))
+
         def with_skip(view: GraphContext, epilogue: Epilogue = activate) -> Tensor:
             def add_skip(out: Tensor, bias: Tensor | None) -> Tensor:
-                return epilogue(cast(Linear, self.skips[layer]).add_to(out, view.targets(x)), bias)
+                return epilogue(cast(Linear, self.skips[place]).add_to(out, view.targets(x)), bias)
 
             return self._convolve(layer, x, view, add_skip if self.skips else epilogue)
 
-        norm = self.norms[layer] if self.norms else None
-        dropout = graph.dropout(probability, layer=layer + 2)
-        # The dropout joins the ReLU's pass, unless a batch norm has that or a residual follows it.
-        fused, later = (None, dropout) if self.residuals or self.norms_by_batch else (dropout, None)
+        norm = self.norms[place] if self.norms else None
+        # The dropout joins the ReLU's pass, unless a batch norm has that or a residual is between.
+        is_apart = self.norms_by_batch or (self.residuals and not self.residual_blocks)
+        fused, later = (None, dropout) if is_apart else (dropout, None)
         relu = partial(activate, relu=True, dropout=fused)
         if isinstance(norm, nn.BatchNorm1d):
             view = graph.unshared if self._has_two_modes(layer) else graph
@@ -119,12 +144,19 @@ class Encoder(nn.Module):
             out = relu(_layer_norm(norm, with_skip(graph)))
         else:
             out = with_skip(graph, relu)
+        if self.residual_blocks:
+            out, later = activate(out, dropout=later), None
         if self.residuals:
-            out = out + self.residuals[layer](graph.targets(x))
+            out = out + self.residuals[place](graph.targets(x))
         return activate(out, dropout=later)
 
     def _convolve(self, layer: int, x: Rows, graph: GraphContext, epilogue: Epilogue) -> Tensor:
         return self.convs[layer](x, graph, epilogue)
+
+    def _is_alike_before_dropout(self, layer: int) -> bool:
+        """In training and evaluation. A block is reached shared only if there is no dropout."""
+        is_projection = self.residual_blocks and layer == 0
+        return is_projection or not (self.norms_by_batch or self._has_two_modes(layer))
 
     def _has_two_modes(self, layer: int) -> bool:
         """Whether the conv computes one thing in training and another in evaluation."""

@@ -1,5 +1,6 @@
 """Rough estimates of a run's work and memory, to order runs and to keep them from colliding."""
 
+from dataclasses import replace
 from itertools import pairwise
 from math import log2
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from hpcgnn.data.info import GraphSize
 from hpcgnn.nn.relations import most_relations
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.registry import SPARSE_PENALTY, LayerCost, TreeCost, settings_in_use
+from hpcgnn.task.bins import BINS, MOST_COLUMNS
 from hpcgnn.train.components import lookup_component
 from hpcgnn.train.settings import Settings
 
@@ -86,6 +88,10 @@ def _of_trees(spec: RunSpec, trees: TreeCost) -> Cost:
 
 def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     size, settings = spec.dataset.size, spec.settings
+    if settings.feature_scaling == "bins":
+        ramps = BINS * min(size.features, MOST_COLUMNS)
+        nonzeros = size.nonzeros + size.nodes * ramps
+        size = replace(size, features=size.features + ramps, nonzeros=nonzeros)
     widths = spec.record.widths(settings, features=size.features, classes=size.classes)
     maps = [(*shape, layer.projections) for shape in pairwise(widths)]
     if layer.has_mlp:
@@ -94,8 +100,11 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
     relations = _relations(spec)
     maps = [(inputs, out, count * relations) for inputs, out, count in maps]
     edges = size.edges * (2 if relations > 1 and settings.direction == "both" else 1)
-    if settings.linear_skip or settings.residual:
+    has_blocks = spec.record.has_blocks(settings)
+    if settings.linear_skip or (settings.residual and not has_blocks):
         maps = [(inputs, out, count + 1) for inputs, out, count in maps]
+    if has_blocks:
+        maps[0] = (widths[0], widths[1], 1)
     if settings.head == "linear":
         maps += [(widths[-1], size.classes, 1)]
     head_hidden = settings_in_use(spec.model, settings).get("head_hidden", 0)
@@ -116,10 +125,11 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
         + _EPOCH_OVERHEAD
     )
     if layer.has_mlp or settings.norm == "batch" or settings.dropout or settings.weight_average:
-        work *= _SECOND_PASS
+        work *= 1 + (_SECOND_PASS - 1) / (1 if settings.consistency else settings.validate_every)
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
-    between_layers = 3 * bool(settings.dropout) + (settings.norm != "none") + settings.residual
+    between_layers = 3 * bool(settings.dropout) + (settings.norm != "none")
+    between_layers += settings.residual or has_blocks
     # A filter that propagates first keeps each hop of its input, as the first and last may.
     hops = 3 * layer.propagations * max(widths[1:], default=0) if layer.keeps_hops else 0
     channels = (relations * layer.activations + between_layers) * sum(widths[1:]) + 3 * head_hidden

@@ -13,7 +13,7 @@ from hpcgnn.train.components import lookup_component
 from hpcgnn.train.settings import PLACEMENT_SETTINGS, Settings, checked_setting, written
 
 _NEVER_SEARCHED = {*validation_settings({}), "label_noise_on_val", "use_as", *PLACEMENT_SETTINGS}
-_DECIDE_WHAT_IS_USED = ("head", "label_noise", "loss", "method")
+_DECIDE_WHAT_IS_USED = ("consistency", "head", "label_noise", "loss", "method", "residual_blocks")
 
 
 class Suggester(Protocol):

@@ -1,20 +1,22 @@
 """Putting features on a common scale. No label is involved."""
 
-from collections.abc import Callable
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from hpcgnn.data.graph import FeatureMatrix, as_dense
+from hpcgnn.task.bins import Bins, Gather
 
-Scaling = Literal["none", "max", "row", "standard"]
-Gather = Callable[[np.ndarray], np.ndarray]
-"""Stacks the array that each worker gives it."""
+Scaling = Literal["none", "max", "row", "standard", "bins"]
 
 
 class Scaler(NamedTuple):
-    """A scaling with what it measured on one graph, so that it treats any other graph alike."""
+    """A scaling with what it measured on one graph, so that it treats any other graph alike.
+
+    `max` divides by the largest magnitude, `row` gives each node length 1, `standard` standardises
+    each feature, and `bins` encodes numeric columns as `Bins` says.
+    """
 
     scaling: Scaling
     statistics: tuple[np.ndarray, ...] = ()
@@ -37,10 +39,12 @@ class Scaler(NamedTuple):
                 centred -= mean(centred)
                 variances = mean(np.square(centred, out=centred))
                 return cls(scaling, (means, _inverse(np.sqrt(variances))))
+            case "bins":
+                return cls(scaling, tuple(Bins.fit(features, gather)))
         return cls(scaling)
 
     def apply(self, features: FeatureMatrix) -> FeatureMatrix:
-        """`max` and `row` keep sparse features sparse; `standard` makes them dense."""
+        """Sparse features stay sparse, except under `standard`."""
         match self.scaling:
             case "max":
                 return (features / self.statistics[0][()]).astype(np.float32, copy=False)
@@ -53,6 +57,8 @@ class Scaler(NamedTuple):
                 centred = as_dense(features) - means
                 centred *= factors
                 return centred.astype(np.float32)
+            case "bins":
+                return Bins(*self.statistics).apply(features)
         return features
 
 

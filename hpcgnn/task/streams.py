@@ -17,6 +17,7 @@ class Stream(IntEnum):
     def generator(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])
 
-    def key(self, seed: int) -> int:
+    def key(self, seed: int, restart: int = 0) -> int:
         """A seed for a generator other than numpy's."""
-        return int(self.generator(seed).integers(2**63))
+        key = int(self.generator(seed).integers(2**63))
+        return int(np.random.default_rng([key, restart]).integers(2**63)) if restart else key

@@ -41,9 +41,9 @@ def build_model(
     widths = record.widths(settings, features=features, classes=classes)
     head = record.head(settings)
     shape: dict[str, Any] = {name: getattr(settings, name) for name in _BETWEEN_LAYERS}
-    shape["ends_in_logits"] = head == "none"
+    shape |= {"ends_in_logits": head == "none", "residual_blocks": record.has_blocks(settings)}
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed))
+        torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed, settings.restart))
         encoder: Encoder
         if record.is_plug_in:
             assert graph is not None

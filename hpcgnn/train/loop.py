@@ -229,5 +229,5 @@ def make_network(
         classes=classes,
         precision="fp32" if is_cautious else settings.precision,
         group=group,
-        dropout_seed=Stream.DROPOUT.key(seed),
+        dropout_seed=Stream.DROPOUT.key(seed, settings.restart),
     )

@@ -56,11 +56,13 @@ class Settings:
     """Add a layer's input to its output, after the ReLU."""
     linear_skip: bool = False
     """Add a learned linear map of a layer's input to its output, before the norm."""
+    residual_blocks: bool = False
+    """Project the input to the first width, and add each layer's output to its input."""
     head: Literal["mlp", "linear", "none"] = "mlp"
     head_hidden: int = 700
     head_dropout: float = 0.2
-    feature_scaling: Literal["none", "max", "row", "standard"] = "none"
-    """Divide by the largest magnitude, give each node length 1, or standardise each feature."""
+    feature_scaling: Literal["none", "max", "row", "standard", "bins"] = "none"
+    """`Scaler` describes each."""
 
     hops: int = 2
     """Over how many hops `trees` aggregate neighbours' features. With 0 they see no edges."""
@@ -78,6 +80,10 @@ class Settings:
     epochs: int = 2000
     patience: int | None = None
     """Stop after this many epochs without a better validation score."""
+    validate_every: int = 1
+    """Validate a network after so many epochs, and after its first and its last."""
+    restart: int = 0
+    """Each value gives other first weights and dropout masks, for the same split and noise."""
     objective: str = "accuracy"
     """The metric whose validation score chooses the epoch, and in a search the model."""
     lr: float = 1e-4
@@ -161,6 +167,7 @@ _RANGES: dict[str, Range] = {
     "leaves": (lambda value: 2 <= value <= 4096, "from 2 to 4096"),
     "shrinkage": UP_TO_ONE,
     "feature_fraction": UP_TO_ONE,
+    "restart": NOT_NEGATIVE,
     "weight_decay": NOT_NEGATIVE,
     "weight_average": BELOW_ONE,
     "consistency": NOT_NEGATIVE,

@@ -62,6 +62,8 @@ class Trainer:
         self.best_epoch, self.seconds, self.precisions = 0, 0.0, {network.precision}
         self.stride = 1
         """The epochs that are worth running between two looks at the curves."""
+        self._validate_every = 1 if settings.consistency else settings.validate_every
+        self._first_and_last = 1, settings.epochs
         self._is_warm = False
         self._replays: list[replay.Phase] = []
 
@@ -158,6 +160,8 @@ class Trainer:
         is_scored = self.scores and not math.isnan(self.scores[-1])
         self.best_epoch = int(np.argmax(self.scores)) + 1 if is_scored else self.epoch
         self._best_score.fill_(self.best_score)
+        if self.epoch:
+            self._points[:-1] = self._moved(np.array([c[-1] for c in self.curves.values()]))
         self.seconds = float(checkpoint["seconds"])
         self.precisions.update(checkpoint["precisions"].tolist())
         if self._consistency:
@@ -184,6 +188,14 @@ class Trainer:
     def _validate(self) -> None:
         with self._validated_weights():
             self._score_weights()
+        if self._validate_every > 1:
+            self.network.memo.clear()  # a replayed step cannot count on a validation before it
+
+    def _skip_validation(self) -> None:
+        """Record the step's own points, beside those of the last validation."""
+        torch.div(self.network.group.sum_(self._sums[0]), self._sizes[0], out=self._means[0])
+        self._points[-1] = 0
+        self._rows.index_copy_(0, self._row, self._points[None])
 
     @contextmanager
     def _validated_weights(self) -> Iterator[None]:
@@ -233,16 +245,20 @@ class Trainer:
         """A step reuses the activations of the validation before it, so that is captured first."""
         self.network.memo.clear()
         validate, step = replay.capture(self._validate, self._step)
-        validate()
+        if self._validate_every == 1:
+            validate()
         self._replays = [step, validate]
 
     def _run_window(self, count: int) -> None:
-        self._keys.prepare(range(self.epoch + 1, self.epoch + 1 + count))
+        self._keys.prepare(epochs := range(self.epoch + 1, self.epoch + 1 + count))
         self._row.fill_(-1)
         step, validate = self._replays or (self._step, self._validate)
-        for _ in range(count):
+        for epoch in epochs:
             step()
-            validate()
+            if epoch % self._validate_every == 0 or epoch in self._first_and_last:
+                validate()
+            else:
+                self._skip_validation()
         for *row, is_best in self._rows[:count].tolist():
             points = dict(zip(self.curves, row, strict=True))
             for name in ("train_loss", "val_loss"):

@@ -32,6 +32,8 @@ CASES = [
     ("gcn", {"hidden": (64, 16, 8, 8), "feature_scaling": "max", "feature_noise": 0.1}),
     ("cheb", {"k": 1, "head": "linear", "norm": "layer", "linear_skip": True}),
     ("gen", {"learn_aggregator": True, "norm": "layer", "linear_skip": True}),
+    ("sage", NOISY | {"residual_blocks": True, "feature_scaling": "bins", "validate_every": 3}),
+    ("gcn", NORMED | {"residual_blocks": True, "dropout": 0.3, "restart": 1}),
     ("appnp", {"weight_average": 0.9, "consistency": 1, "dropout": 0.3, "loss": "generalised"}),
 ]
 

@@ -37,6 +37,8 @@ REPLAY_CASES = [
     ("sage", {"objective": "average_precision", "class_weights": "balanced"}),
     ("appnp", {"weight_average": 0.9, "consistency": 1, "precision": "bf16"}),
     ("gcn", {"consistency": 1, "input_dropout": 0}),
+    ("gcn", {"validate_every": 3, "input_dropout": 0, "residual_blocks": True, "norm": "batch"}),
+    ("sage", {"validate_every": 4, "weight_average": 0.9, "residual_blocks": True}),
     ("sage", {"weight_average": 0.9, "input_dropout": 0, "norm": "batch"}),
     ("gcn", {"loss": "symmetric", "precision": "bf16"}),
     ("gcn", {"loss": "forward", "loss_args": {"transition": (0.7 * np.eye(3) + 0.1).tolist()}}),
