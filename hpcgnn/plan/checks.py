@@ -1,7 +1,7 @@
 """Checking runs and searches while they are planned. Only plug-ins make this need torch."""
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any
 
@@ -43,11 +43,11 @@ def check_study(spec: StudySpec) -> list[RunSpec]:
     return runs
 
 
-class _Drawer:
+class Drawer:
     """Stands in for an Optuna trial. It takes one end of everything, or else draws at random."""
 
-    def __init__(self, end: int | None, seed: int = 0) -> None:
-        self.end, self._random, self._drawn = end, random.Random(seed), dict[str, Any]()
+    def __init__(self, end: int | None, seed: int = 0, given: Mapping[str, Any] = {}) -> None:
+        self.end, self._random, self._drawn = end, random.Random(seed), dict(given)
 
     def suggest_categorical(self, name: str, choices: Sequence[Any]) -> Any:
         choice = self._random.choice(choices) if self.end is None else choices[self.end]
@@ -62,6 +62,6 @@ class _Drawer:
         return self.suggest_categorical(name, (low, high))
 
 
-def _drawers() -> Iterator[_Drawer]:
-    yield from (_Drawer(end=0), _Drawer(end=-1))
-    yield from (_Drawer(None, seed) for seed in count())
+def _drawers() -> Iterator[Drawer]:
+    yield from (Drawer(end=0), Drawer(end=-1))
+    yield from (Drawer(None, seed) for seed in count())

@@ -9,6 +9,7 @@ from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.arguments import setting_of
+from hpcgnn.plan.budget import affordable_trials
 from hpcgnn.plan.checks import check_run, check_study
 from hpcgnn.plan.defaults import DataDefaults
 from hpcgnn.plan.grid import Grid, checked_with_launch_settings
@@ -106,11 +107,12 @@ def _settle(
     """The part's seeds by the defaults that they get, which the sweep notes."""
     if not part.follows_data:
         return {(): part.seeds}
-    taken = {*settings, *(part.search.space if part.search else ())}
+    search = part.search
+    taken = {*settings, *(search.space.keys() - search.usual.keys() if search else ())}
     groups: dict[tuple[tuple[str, Any], ...], list[int]] = {}
     for seed in part.seeds:
         own = defaults.settle(settings, seed)
-        if part.search and part.search.across_models:
+        if search and search.across_models:
             own |= defaults.for_best_of_all()
         own = {name: default for name, default in own.items() if name not in taken}
         values = tuple((name, default.value) for name, default in own.items())
@@ -136,7 +138,8 @@ def _add_runs(sweep: Sweep, point: _Point) -> None:
 
 
 def _add_studies(sweep: Sweep, point: _Point, search: Search) -> None:
-    tuned_on = search.tune_on_seed
+    usual = {name: point.defaults.get(name, value) for name, value in search.usual.items()}
+    search, tuned_on = search.model_copy(update={"usual": usual}), search.tune_on_seed
     seeds = point.seeds if tuned_on is None else [tuned_on]
     specs = [
         StudySpec(
@@ -151,6 +154,15 @@ def _add_studies(sweep: Sweep, point: _Point, search: Search) -> None:
         )
         for seed in seeds
     ]
+    if (trials := affordable_trials(specs[0])) < search.trials:
+        note = (
+            f"{point.dataset.name} gets trials={trials} by default, in place of {search.trials}, "
+            "because of its size. Raise trials to search longer."
+        )
+        if note not in sweep.notes:
+            sweep.notes.append(note)
+        search = search.model_copy(update={"trials": trials})
+        specs = [replace(spec, search=search) for spec in specs]
     for spec in specs:
         _ = spec.typical_run  # refuses a bad seed or split before anything trains
         if other := sweep.studies.get(key := (spec.study_id, search.trials)):

@@ -137,6 +137,7 @@ def _part(
             update={
                 "space": {name: entry for name, entry in space.items() if not is_set(name)},
                 "trials": settings.get("trials", search.trials),
+                "minutes": None if "trials" in settings else search.minutes,
             }
         )
     elif "trials" in own.settings:

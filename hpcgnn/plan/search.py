@@ -9,11 +9,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.arguments import one_by_one, setting_of
+from hpcgnn.plan.recipes import SUITS, check_suits, suits
 from hpcgnn.plan.space import Categorical, Space, parse_dimension
 from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, plug_in_names, stable_hash
 from hpcgnn.plan.strict import StrictModel, Whole
 from hpcgnn.plan.validation import Validation, validation_settings
 from hpcgnn.registry import WIDTH_CLASSES, check_model, is_plug_in, paper_settings
+from hpcgnn.task.traits import Traits
 from hpcgnn.train.components import COMPONENTS
 from hpcgnn.train.plug_ins import PlugIn
 from hpcgnn.train.settings import science
@@ -33,8 +35,14 @@ SearchSpace = Annotated[dict[str, Any], BeforeValidator(one_by_one), AfterValida
 class Search(StrictModel):
     space: SearchSpace = Field(default_factory=dict)
     trials: Annotated[int, Field(ge=1, le=MOST_TRIALS)] = 20
+    minutes: Annotated[float, Field(gt=0)] | None = None
+    """Unless a launch sets `trials`, a graph gets fewer if they would take one core longer."""
     first: list[dict[str, Any]] | None = None
     """Recipes to try before any draw. By default, the papers' classes that lie in the space."""
+    usual: dict[str, Any] = Field(default_factory=dict)
+    """What a recipe has for the settings that it omits, unless the data has a default."""
+    cheapest_first: bool = True
+    """Otherwise the recipes are tried as they are listed."""
     across_models: bool = False
     """One study chooses among the models, instead of one study for each."""
     tolerance: Annotated[float, Field(ge=0, le=100)] = 0.5
@@ -56,14 +64,16 @@ class Search(StrictModel):
     @model_validator(mode="after")
     def _recipes_lie_in_the_space(self) -> Self:
         space = Space.of(models=[], fixed={}, searched=self.space)
-        for number, recipe in enumerate(self.first or [], start=1):
+        numbered = {f"recipe {n}": recipe for n, recipe in enumerate(self.first or [], start=1)}
+        for called, recipe in ({"search.usual": self.usual} | numbered).items():
             if "model" in recipe:
                 check_model(str(recipe["model"]))
+            check_suits(recipe.get(SUITS, {}))
             for name, value in space.flattened(recipe).items():
-                if name == "model":
+                if name in ("model", SUITS):
                     continue
                 if name not in self.space or space.params({name: value}) is None:
-                    raise HpcgnnError(f"{name} of recipe {number} lies outside the search space.")
+                    raise HpcgnnError(f"{name} of {called} lies outside the search space.")
         if self.ensemble and self.tune_on_seed is not None:
             raise HpcgnnError("tune_on_seed carries one choice to other seeds, not an ensemble.")
         return self
@@ -155,7 +165,7 @@ class StudySpec:
     def config_id(self) -> str:
         """Shared by the studies that differ in their seed and budget alone."""
         rules = self.search.model_dump(
-            exclude={"trials", "space", "tune_on_seed"}, exclude_defaults=True
+            exclude={"trials", "minutes", "space", "tune_on_seed"}, exclude_defaults=True
         )
         defaults = [paper_settings(model, self.dataset.name) for model in sorted(self.models)]
         fingerprint = self.dataset.fingerprint
@@ -167,11 +177,14 @@ class StudySpec:
     def study_id(self) -> str:
         return stable_hash([self.config_id, self.seed])
 
-    def first_params(self) -> list[dict[str, Any]]:
+    def first_params(self, traits: Traits) -> list[dict[str, Any]]:
+        """Of the recipes that suit a graph with these traits."""
         recipes = self.search.first
         if recipes is None:
             recipes = list(WIDTH_CLASSES.values()) if "hidden" in self.search.space else []
-        return [params for recipe in recipes if (params := self.space.params(recipe)) is not None]
+        whole = (self.search.usual | recipe for recipe in recipes)
+        each = (self.space.params(recipe) for recipe in whole if suits(recipe, traits))
+        return [params for params in each if params is not None]
 
     def run(self, model: str, drawn: dict[str, Any]) -> RunSpec:
         settings = self.settings | drawn | self.space.use_of(model)

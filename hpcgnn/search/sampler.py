@@ -15,6 +15,8 @@ from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.space import Space
 from hpcgnn.plan.spec import RunSpec
 from hpcgnn.store.studies import Trial
+from hpcgnn.task.task import Task
+from hpcgnn.task.traits import Traits
 from hpcgnn.train.plug_ins import PlugInFailed
 
 # Optuna's default of 10 would make half of a small budget random.
@@ -25,10 +27,10 @@ _DRAWS_FOR_A_CHEAP_TRIAL, _MOST_DRAWS_FOR_A_CHEAP_TRIAL = 4, 16
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def first_trials(spec: StudySpec) -> list[Trial]:
-    """The recipes, cheapest first, without any that the fixed settings make equal or invalid."""
+def first_trials(spec: StudySpec, task: Task | None = None) -> list[Trial]:
+    """The recipes that suit the task, without any that the fixed settings make equal or invalid."""
     trials: dict[str, Trial] = {}
-    for number, params in enumerate(spec.first_params()):
+    for number, params in enumerate(spec.first_params(Traits.of(spec.dataset.size, task))):
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(_seed(spec, number, 0)))
         study.enqueue_trial(params)
         try:
@@ -38,18 +40,20 @@ def first_trials(spec: StudySpec) -> list[Trial]:
         except HpcgnnError:
             continue
         trials.setdefault(trial.run_id, trial)
-    ordered = sorted(trials.values(), key=lambda trial: _work(spec, trial))
+    ordered = list(trials.values())
+    if spec.search.cheapest_first:
+        ordered.sort(key=partial(_work, spec))
     for number, trial in enumerate(ordered):
         trial.number = number
     return ordered
 
 
-def next_trial(spec: StudySpec, earlier: Sequence[Trial], known: int) -> Trial:
+def next_trial(spec: StudySpec, earlier: Sequence[Trial], known: int, recipes: int) -> Trial:
     """The trial after `earlier`, guided by the outcomes of the first `known` of them alone."""
     tried = {trial.run_id for trial in earlier}
     fresh = (trial for trial in _draws(spec, earlier, known) if trial.run_id not in tried)
     is_cheap = len(earlier) < spec.search.cheap_trials
-    if trial := _cheapest(spec, fresh, earlier) if is_cheap else next(fresh, None):
+    if trial := _cheapest(spec, fresh, earlier[:recipes]) if is_cheap else next(fresh, None):
         return trial
     repeat = next(_draws(spec, earlier, known))
     repeat.state = "repeat"
@@ -74,14 +78,14 @@ def as_optuna_trial(space: Space, trial: Trial, *, is_known: bool = True) -> Fro
     )
 
 
-def _cheapest(spec: StudySpec, draws: Iterator[Trial], earlier: Sequence[Trial]) -> Trial | None:
+def _cheapest(spec: StudySpec, draws: Iterator[Trial], recipes: Sequence[Trial]) -> Trial | None:
     """The cheapest of a few draws, and of more while it costs more than every first recipe.
 
     Where the best trials lack a setting, as trees lack a width, TPE proposes its least tried
     values, and those are the costliest.
     """
     work = partial(_work, spec)
-    limit = max(map(work, earlier[: len(spec.first_params())]), default=math.inf)
+    limit = max(map(work, recipes), default=math.inf)
     candidates: list[Trial] = []
     for trial in islice(draws, _MOST_DRAWS_FOR_A_CHEAP_TRIAL):
         candidates.append(trial)

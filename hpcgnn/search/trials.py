@@ -1,12 +1,15 @@
 """The trials of one study: which comes next, what came of each, and the conclusion."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from hpcgnn.data.cache import DataCache
+from hpcgnn.errors import HpcgnnError
+from hpcgnn.plan.recipes import SUITS
 from hpcgnn.plan.request import RunRequest
 from hpcgnn.plan.search import StudySpec
 from hpcgnn.plan.spec import RunSpec
@@ -19,6 +22,7 @@ from hpcgnn.store.layout import Store
 from hpcgnn.store.models import StoredModel, discard_unneeded
 from hpcgnn.store.runs import finished_runs, read_runs
 from hpcgnn.store.studies import Conclusion, StudyRecord, Trial, read_studies, write_study
+from hpcgnn.task.task import make_task
 from hpcgnn.train.result import Artifact, Steps, rises
 
 
@@ -53,7 +57,12 @@ class Trials:
 
     @cached_property
     def _first(self) -> list[Trial]:
-        return first_trials(self.spec)
+        spec, task = self.spec, None
+        if any(SUITS in recipe for recipe in spec.search.first or []):
+            with suppress(HpcgnnError):  # the first trial then fails, and says why
+                graph = self._data.load(spec.dataset)
+                task = make_task(graph, spec.typical_run.settings, spec.seed)
+        return first_trials(spec, task)
 
     def _read(self) -> StudyRecord:
         study_id = self.spec.study_id
@@ -95,7 +104,7 @@ class Trials:
                 trials.append(
                     replace(self._first[number])
                     if is_first
-                    else next_trial(self.spec, trials, known)
+                    else next_trial(self.spec, trials, known, len(self._first))
                 )
                 self.save()
             if trials[number].state == "asked":

@@ -12,6 +12,7 @@ from hpcgnn.cli import app, views
 from hpcgnn.cluster.events import Notice
 from hpcgnn.data.graph import TEST, TRAIN, VAL
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.search.sampler import first_trials
 from tests.support import BRIEF
 
 NODES = np.arange(200)
@@ -125,5 +126,9 @@ def test_defaults_follow_the_edges(data, small_graph, grid, is_directed, is_weig
     weights = np.full(small_graph.adjacency.nnz, 2, np.float32) if is_weighted else None
     data.add("mine", replace(small_graph, edge_weight=weights, is_directed=is_directed))
     sweep = api.plan(grid, datasets=["mine"]).sweep
-    runs = [*sweep.runs.values(), *(study.typical_run for study in sweep.studies.values())]
+    runs = list(sweep.runs.values())
+    for study in sweep.studies.values():
+        # The deep recipes ask for no degrees themselves.
+        deep = [t for t in first_trials(study) if len(t.settings.get("hidden", ())) == 16]
+        runs += [study.run(trial.model, trial.settings) for trial in deep]
     assert {(run.settings.direction, run.settings.degree_features) for run in runs} == {expected}

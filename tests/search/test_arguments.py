@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from hpcgnn.cli import app
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.checks import _Drawer
+from hpcgnn.plan.checks import Drawer
 from tests.plan.test_grid import plan
 from tests.support import TINY
 
@@ -20,7 +20,7 @@ def test_an_argument_is_drawn_only_for_the_losses_that_take_it():
     loss_args.q = { low = 0.2, high = 0.9 }
     loss_args.beta = [0.5]"""
     (study,) = plan(HEAD + space).studies.values()
-    runs = [study.run(*study.space.draw(_Drawer(None, seed))) for seed in range(20)]
+    runs = [study.run(*study.space.draw(Drawer(None, seed))) for seed in range(20)]
     drawn = {(run.settings.loss, *json.loads(run.settings.loss_args)) for run in runs}
     assert drawn == {("cross_entropy",), ("symmetric", "beta"), ("generalised", "q")}
 

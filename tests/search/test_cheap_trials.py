@@ -17,4 +17,4 @@ def test_a_cheap_trial_is_drawn_on_until_it_costs_no_more_than_a_first_recipe(mo
     costliest, *_, too_costly, _, _ = (estimate(spec.run("gen", d.settings)).work for d in draws)
     assert costliest > too_costly > estimate(spec.run(first[-1].model, first[-1].settings)).work
     monkeypatch.setattr(sampler, "_draws", lambda *_: iter(draws))
-    assert sampler.next_trial(spec, first, len(first)).run_id == "8"
+    assert sampler.next_trial(spec, first, len(first), len(first)).run_id == "8"
