@@ -58,7 +58,7 @@ class Case:
 
     @property
     def graph_name(self) -> str:
-        times = f"{self.scale} × " * (self.scale > 1)
+        times = f"{self.scale} × " if self.scale > 1 else ""
         return f"generated, {times}{self.dataset}'s size" if self.scale else self.dataset
 
     def settings(self, **changes: Any) -> Settings:

@@ -49,7 +49,7 @@ def products() -> None:
             f"data import products {tables}",
             f"train --dataset=products --model=sage {' '.join(_options(settings))}",
             "launch --grid=best --datasets=products --models=sage --set=trials=1 --set=epochs=1 "
-            "--out=best",
+            "--set=hidden=[64,64] --set=residual_blocks=false --set=norm=none --out=best",
             "predict --dataset=products --out=best --to=predicted.parquet",
             "export-model --dataset=products --out=best --to=model.hpcgnn",
             f"apply model.hpcgnn {tables} --to=applied.parquet",

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import scipy.sparse as sp
 import torch
 from torch import Tensor
 from torch_geometric.utils import add_self_loops
@@ -57,7 +58,7 @@ class TunedTrainer(StockTrainer):
             for conv in self.model.encoder.convs:
                 conv.add_self_loops = False
         elif model in _FIXED_MATRICES:
-            matrix = _FIXED_MATRICES[model](graph.adjacency).tocoo()
+            matrix = _matrix(_FIXED_MATRICES[model], graph.adjacency).tocoo()
             targets, sources = (torch.tensor(a, device=device).long() for a in matrix.coords)
             weights = torch.tensor(matrix.data).to(device, dtype)
             product = _csr_product if variant == "csr" else _scatter_product
@@ -135,3 +136,11 @@ def _scatter_product(
         return messages.new_zeros(nodes, x.shape[1]).scatter_add_(0, places, messages)
 
     return product
+
+
+def _matrix(operator: operators.Operator, adjacency: sp.csr_array) -> sp.csr_array:
+    degrees = adjacency.sum(axis=1 if operator.degree == "in" else 0)
+    if operator.has_loops:
+        adjacency = adjacency + sp.eye_array(len(degrees), format="csr")
+    left, right = (sp.diags_array(scale, format="csr") for scale in operator.scales(degrees))
+    return left @ adjacency @ right

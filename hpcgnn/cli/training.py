@@ -25,7 +25,7 @@ def _for_slurm(text: str, *names: str, **details: Any) -> Any:
 def launch(
     grid: Annotated[
         str,
-        typer.Option(metavar="NAME|FILE.toml", help="demo, paper, full, best or your own file."),
+        typer.Option(metavar="NAME|FILE.toml", help="demo, paper, full, best, noise or a file."),
     ],
     datasets: Annotated[
         str | None, typer.Option(metavar="A,B", help="Replace the grid's datasets.")

@@ -84,7 +84,12 @@ def show_dry_run(planned: Launch, machines: list[Machine] | None) -> None:
         ReportTable(title=title, header=header, rows=rows, label_columns=len(labels), notes=notes)
     )
     caveats = dict.fromkeys(search.caveat for search in plan.searches if search.caveat)
-    print(*sweep.notes, *caveats, outlook(planned), sep="\n")
+    spaces = dict.fromkeys(
+        f"{study.name or study.label} searches {', '.join(study.search.space)}."
+        for study in sweep.studies.values()
+        if study.search.space
+    )
+    print(*spaces, *sweep.notes, *caveats, outlook(planned), sep="\n")
 
 
 def _needs(runs: list[RunSpec], placer: Placer | None) -> list[str]:

@@ -1,1 +1,1 @@
-"""Starting Ray, and finding what the machine may use."""
+"""Starting Ray, placing and scheduling runs on its machines, and submitting to Slurm."""

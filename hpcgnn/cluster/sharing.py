@@ -9,6 +9,7 @@ from hpcgnn.plan.request import RunRequest
 from hpcgnn.store.artifacts import stored_outcome
 from hpcgnn.store.failures import Failure, failure_files
 from hpcgnn.store.layout import Store
+from hpcgnn.words import listed
 
 _SECONDS_BETWEEN_SURVEYS = 1.0
 _SECONDS_BETWEEN_NOTICES = 60.0
@@ -50,8 +51,7 @@ class SharedWork:
         self._last_notice = now
         self._last_holders = set(work_of) if is_due else self._last_holders | set(work_of)
         for holder, works in work_of.items():
-            more = len(works) - _MOST_RUNS_NAMED
-            named = ", ".join(works[:_MOST_RUNS_NAMED]) + (f" and {more} more" if more > 0 else "")
+            named = listed(works, _MOST_RUNS_NAMED)
             on_event(
                 Notice(
                     f"Waiting for {holder}, which has claimed {named}. This launch takes over "

@@ -1,1 +1,1 @@
-"""Graphs: the catalogue, downloads, readers, the cache, splits, noise and the generator."""
+"""Graphs: the catalogue, downloads, readers, the cache, partitions and the generator."""

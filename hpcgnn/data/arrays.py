@@ -8,11 +8,12 @@ import scipy.sparse as sp
 
 from hpcgnn.data.given_splits import codes_by_time, codes_from_masks, completed, part_named
 from hpcgnn.data.graph import UNLABELLED, FeatureMatrix
-from hpcgnn.data.imported import EdgeList, Imported, assemble, check_classes, listed, quoted
+from hpcgnn.data.imported import EdgeList, Imported, assemble, check_classes
 from hpcgnn.data.limits import check_size
 from hpcgnn.data.named_arrays import NamedArrays, float32
 from hpcgnn.data.stand_in import random_coordinates, stand_in_features
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl

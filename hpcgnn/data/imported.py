@@ -7,17 +7,16 @@ import numpy as np
 
 from hpcgnn.data.given_splits import PART_NAMES
 from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph
+from hpcgnn.data.homophily import agreement
 from hpcgnn.data.limits import FEWEST_LABELS, check_size
 from hpcgnn.data.stand_in import STAND_IN_FEATURES
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl
 
     from hpcgnn.data.encoder import GraphEncoder
-
-_MOST_LISTED = 20
-_LONGEST_QUOTE = 60
 
 
 class Imported(NamedTuple):
@@ -91,17 +90,6 @@ def check_classes(names: Sequence[object], sizes: np.ndarray) -> None:
         )
 
 
-def quoted(value: object) -> str:
-    """A user's text for a message: short, and with control characters spelt out."""
-    text = str(value)
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
-
-
-def listed(items: Sequence[str], most: int = _MOST_LISTED) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + rest
-
-
 def _with_sizes(names: Sequence[str], codes: np.ndarray) -> str:
     sizes = np.bincount(codes, minlength=len(names))
     shown = [f"{quoted(name)} {size:,}" for name, size in zip(names, sizes, strict=True)]
@@ -125,8 +113,7 @@ def _describe_labels(graph: Graph) -> list[str]:
 
 def _describe_edges(graph: Graph, edges: EdgeList) -> str:
     adjacency, (sources, targets), directed = graph.adjacency, edges.edge_index, edges.directed
-    stored = adjacency.nnz if graph.edge_type is None else len(graph.edge_type)
-    kept = stored if directed else stored // 2
+    kept = graph.edge_count if directed else graph.edge_count // 2
     is_loop = sources == targets
     zeros = 0 if edges.edge_weight is None else (~is_loop & (edges.edge_weight == 0)).sum()
     merged = len(sources) - is_loop.sum() - zeros - kept
@@ -152,21 +139,12 @@ def _describe_edge_values(graph: Graph) -> list[str]:
 
 
 def _describe_homophily(graph: Graph) -> str:
-    labels = graph.labels.astype(np.int16)
-    sources = labels[graph.adjacency.indices]
-    targets = np.repeat(labels, np.diff(graph.adjacency.indptr))
-    is_known = (sources != UNLABELLED) & (targets != UNLABELLED)
-    if not is_known.any():
+    found = agreement(graph.adjacency, graph.labels, graph.labels)
+    if not found.edges:
         return "Homophily: unknown, as no edge joins two labelled nodes."
-    sources, targets = sources[is_known], targets[is_known]
-    # Chance keeps each node's degree and joins the edges' ends at random.
-    starts, ends = (
-        np.bincount(side, minlength=len(graph.class_names)) / len(side)
-        for side in (sources, targets)
-    )
     return (
-        f"Homophily: {(sources == targets).mean():.1%} of the edges between labelled nodes stay "
-        f"within a class, against {starts @ ends:.1%} by chance."
+        f"Homophily: {found.share:.1%} of the edges between labelled nodes stay within a class, "
+        f"against {found.chance:.1%} by chance."
     )
 
 

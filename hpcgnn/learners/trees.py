@@ -90,7 +90,7 @@ class FittedTrees(Trained):
 class _Boosting:
     """Rounds of boosting as the training loop's epochs."""
 
-    stride = 1
+    stride = validate_every = 1
 
     def __init__(self, table: np.ndarray, task: Task, settings: Settings) -> None:
         self.curves: dict[str, list[float]] = {}

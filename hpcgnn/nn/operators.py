@@ -7,7 +7,6 @@ normalisations follow PyG's, on one-way edges too. A worker builds its rows of e
 from typing import Literal, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 
 class Operator(NamedTuple):
@@ -31,20 +30,7 @@ class Operator(NamedTuple):
         )
         return self.sign * left, right
 
-    def __call__(self, adjacency: sp.csr_array) -> sp.csr_array:
-        """The whole matrix."""
-        if self.degree == "heaviest":
-            degrees = adjacency.max(axis=1).toarray()
-        else:
-            degrees = adjacency.sum(axis=1 if self.degree == "in" else 0)
-        if self.has_loops:
-            adjacency = adjacency + sp.eye_array(len(degrees), format="csr")
-        left, right = (sp.diags_array(scale, format="csr") for scale in self.scales(degrees))
-        return left @ adjacency @ right
 
-
-neighbours = Operator()
-"""A"""
 neighbours_and_self = Operator(has_loops=True)
 """A + I"""
 neighbour_mean = Operator(left=1)

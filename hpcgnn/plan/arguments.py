@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hpcgnn.errors import unknown_name
-from hpcgnn.train.settings import SETTING_TYPES, checked_setting
+from hpcgnn.train.settings import SETTING_TYPES, checked_setting, describe_settings, written
 
 TABLES = tuple(name for name in SETTING_TYPES if name.endswith("_args"))
 
@@ -50,6 +50,15 @@ def names_in(settings: Mapping[str, Any]) -> Iterator[str]:
         yield name
         if name in TABLES:
             yield from (f"{name}.{key}" for key in json.loads(value))
+
+
+def describe_one_by_one(settings: Mapping[str, Any]) -> str:
+    """As `--set` takes them, with `model_args.heads=4` in place of a table's JSON."""
+    arguments = one_by_one(
+        {name: json.loads(settings[name]) for name in TABLES if name in settings}
+    )
+    plain = describe_settings({k: v for k, v in settings.items() if k not in TABLES})
+    return " ".join([plain, *(f"{k}={written(v)}" for k, v in arguments.items())]).strip()
 
 
 def folded(settings: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.arguments import one_by_one, setting_of
+from hpcgnn.plan.arguments import folded, one_by_one, setting_of
 from hpcgnn.plan.recipes import SUITS, check_suits, suits
 from hpcgnn.plan.space import Categorical, Space, parse_dimension
 from hpcgnn.plan.spec import ACROSS_MODELS, TRAINING_VERSION, RunSpec, plug_in_names, stable_hash
@@ -192,8 +192,9 @@ class StudySpec:
 
     @cached_property
     def typical_run(self) -> RunSpec:
-        """A stand-in for the trials, made of the fixed settings that any model takes."""
-        return self.run(self.models[0], {"gat_heads": 1})
+        """A stand-in for the trials, made of the fixed and the usual settings."""
+        usual = {k: v for k, v in self.search.usual.items() if k in self.search.space}
+        return self.run(self.models[0], folded(usual, self.settings) | {"gat_heads": 1})
 
     def __str__(self) -> str:
         return f"{self.dataset.name} {self.name or self.label} seed {self.seed}"

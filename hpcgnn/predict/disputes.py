@@ -22,11 +22,12 @@ class Disputes(NamedTuple):
     def find(cls, labels: np.ndarray, out_of_fold: np.ndarray) -> Self:
         nodes = np.flatnonzero(labels != UNLABELLED)
         given, posterior = labels[nodes], np.zeros_like(out_of_fold)
-        noise = NoiseModel.fit(out_of_fold[nodes], given)
-        posterior[nodes] = noise.posterior(out_of_fold[nodes], given)
+        evidence = out_of_fold[nodes], given
+        noise = NoiseModel.fit(*evidence)
+        posterior[nodes] = noise.posterior(*evidence)
         is_label = labels[:, None] == np.arange(posterior.shape[1])
         rivals = np.where(is_label, -1, posterior).argmax(axis=1)
-        if not noise.is_credible(out_of_fold[nodes], given):
+        if not noise.is_credible(*evidence):
             return cls(nodes[:0], posterior, rivals, None)
         nodes = nodes[posterior[nodes, given] < 0.5]
         doubt = posterior[nodes, rivals[nodes]] - posterior[nodes, labels[nodes]]

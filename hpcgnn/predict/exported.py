@@ -18,7 +18,6 @@ from hpcgnn import __version__
 from hpcgnn.cluster.events import Notice, OnEvent, ignore
 from hpcgnn.data.encoder import GraphEncoder
 from hpcgnn.data.graph import Graph
-from hpcgnn.data.imported import listed, quoted
 from hpcgnn.data.npz import DAMAGED_ARCHIVE
 from hpcgnn.data.tables.read import encode_graph
 from hpcgnn.data.tables.sources import GraphSource, TableSource
@@ -30,7 +29,7 @@ from hpcgnn.nn.relations import Relations
 from hpcgnn.output_files import OutputFolder
 from hpcgnn.predict.table import named_columns, prediction_table
 from hpcgnn.train.plug_ins import PlugIn
-from hpcgnn.words import counted
+from hpcgnn.words import counted, listed, quoted
 
 FORMAT_VERSION = 1
 

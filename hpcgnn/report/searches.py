@@ -96,6 +96,7 @@ def _effects(studies: list[list[Trial]]) -> Iterator[Record]:
         for trial, rank in zip(trials, ranks, strict=True):
             for name, value in trial.params.items():
                 drawn[name].append((value, rank))
+    drawn.pop("restart", None)  # one value of it is as good as another
     for name, pairs in drawn.items():
         values, ranks = zip(*pairs, strict=True)
         groups = defaultdict(list)

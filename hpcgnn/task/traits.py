@@ -3,14 +3,15 @@
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from hpcgnn.data.graph import UNLABELLED
+from hpcgnn.data.homophily import agreement
 from hpcgnn.data.info import GraphSize
 from hpcgnn.task.task import Task
 
 _MOST_NODES_READ = 20_000
-_FEWEST_EDGES = 10
+_FEWEST_EDGES = 40
+"""An undirected edge counts twice. With fewer, a share's standard error may pass 0.11."""
 
 
 class Traits(NamedTuple):
@@ -46,11 +47,5 @@ def _adjusted_homophily(task: Task) -> float:
     known = np.full(len(task.graph.labels), UNLABELLED)
     known[nodes] = labels
     read = nodes[:: -(-len(nodes) // _MOST_NODES_READ)]
-    rows, columns = sp.coo_array(task.graph.adjacency[read]).coords
-    is_known = known[columns] != UNLABELLED
-    ends = known[read[rows[is_known]]], known[columns[is_known]]
-    if is_known.sum() < _FEWEST_EDGES:
-        return np.nan
-    targets, sources = (np.bincount(side, minlength=task.classes) / len(side) for side in ends)
-    chance = float(targets @ sources)
-    return (float(np.mean(ends[0] == ends[1])) - chance) / (1 - chance) if chance < 1 else np.nan
+    edges, share, chance = agreement(task.graph.adjacency[read], known[read], known)
+    return (share - chance) / (1 - chance) if edges >= _FEWEST_EDGES and chance < 1 else np.nan

@@ -43,6 +43,7 @@ class Epochs(Progress, Protocol):
     """What the loop needs of a model in training. `Trainer` explains each part."""
 
     stride: int
+    validate_every: int
     best_epoch: int
     seconds: float
 
@@ -152,7 +153,8 @@ def train(trainer: Epochs, settings: Settings, control: Control) -> Pruned | Sus
         trainer.restore(checkpoint)
 
     def last_epoch() -> int:
-        return min(settings.epochs, trainer.best_epoch + (settings.patience or settings.epochs))
+        patience = max(settings.patience or settings.epochs, trainer.validate_every)
+        return min(settings.epochs, trainer.best_epoch + patience)
 
     while trainer.epoch < last_epoch():
         checks = (epoch for epoch in thresholds if epoch > trainer.epoch)

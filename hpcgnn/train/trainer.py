@@ -62,7 +62,7 @@ class Trainer:
         self.best_epoch, self.seconds, self.precisions = 0, 0.0, {network.precision}
         self.stride = 1
         """The epochs that are worth running between two looks at the curves."""
-        self._validate_every = 1 if settings.consistency else settings.validate_every
+        self.validate_every = 1 if settings.consistency else settings.validate_every
         self._first_and_last = 1, settings.epochs
         self._is_warm = False
         self._replays: list[replay.Phase] = []
@@ -188,7 +188,7 @@ class Trainer:
     def _validate(self) -> None:
         with self._validated_weights():
             self._score_weights()
-        if self._validate_every > 1:
+        if self.validate_every > 1:
             self.network.memo.clear()  # a replayed step cannot count on a validation before it
 
     def _skip_validation(self) -> None:
@@ -245,7 +245,7 @@ class Trainer:
         """A step reuses the activations of the validation before it, so that is captured first."""
         self.network.memo.clear()
         validate, step = replay.capture(self._validate, self._step)
-        if self._validate_every == 1:
+        if self.validate_every == 1:
             validate()
         self._replays = [step, validate]
 
@@ -255,7 +255,7 @@ class Trainer:
         step, validate = self._replays or (self._step, self._validate)
         for epoch in epochs:
             step()
-            if epoch % self._validate_every == 0 or epoch in self._first_and_last:
+            if epoch % self.validate_every == 0 or epoch in self._first_and_last:
                 validate()
             else:
                 self._skip_validation()

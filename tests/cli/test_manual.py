@@ -80,6 +80,8 @@ def test_the_comparison_ends_in_one_table_of_named_models():
     ]
     names = ("'GCN", "'GraphSAGE", "'GAT", "'Mine")
     assert any(all(name in table for name in names) for table in tables)
+    choices = api.tables("comparison").frames["search-choices"]["settings"]
+    assert choices.str.contains("model_args.alpha=0", literal=True).any()
 
 
 def write_the_guide_s_tables():

@@ -17,6 +17,7 @@ from hpcgnn.task.splits import random_split
 from hpcgnn.task.task import make_task
 from hpcgnn.task.traits import Traits
 from hpcgnn.train.settings import Settings
+from tests.report.stores import table
 from tests.search.test_search import history, study_of
 from tests.support import TINY, launch_here, stored_runs
 
@@ -53,7 +54,8 @@ def test_homophily_is_the_assortativity_of_the_training_labels(homophily):
 
 
 def test_homophily_is_unknown_among_a_handful_of_labels(small_graph):
-    task = task_of(small_graph, train_fraction=0.02)
+    task = task_of(small_graph, train_fraction=0.15)
+    assert 10 < small_graph.adjacency[task.train.nodes][:, task.train.nodes].nnz < 40
     assert math.isnan(Traits.of(small_graph.size, task).homophily)
 
 
@@ -90,6 +92,14 @@ def test_a_large_graph_gets_fewer_trials_of_a_study_that_can_grow():
     trials, study_id, is_said = planned("amazon-computers")
     assert (trials, is_said) == (FEWEST_TRIALS, True)
     assert planned("amazon-computers", trials=50) == (50, study_id, False)
+
+
+def test_the_report_says_how_many_trials_each_graph_had():
+    other = TINY.replace("nodes=200", "nodes=300")
+    launch_here(GRID)
+    launch_here(GRID, datasets=[other], settings={"trials": 2})
+    note = f"Tuned on validation with 3 trials ({TINY}); 2 trials ({other})."
+    assert note in table(api.tables(), "main-table").notes
 
 
 @pytest.mark.parametrize("features", [8, 200])

@@ -26,6 +26,11 @@ def test_rarer_validation_trains_alike_and_keeps_a_validated_epoch(small_graph, 
     assert rare.val["accuracy"] == pytest.approx(max(rare.curves["val_accuracy"]))
 
 
+def test_a_short_patience_waits_for_the_next_validation(small_graph):
+    result = fit(small_graph, "gcn", replace(BASE, patience=2, validate_every=4))
+    assert result.best_epoch >= 4
+
+
 def test_a_run_resumes_exactly_between_two_validations():
     changes = {"validate_every": 3, "weight_average": 0.9, "epochs": 10}
     assert_resuming_changes_nothing(PLAIN, torch.device("cpu"), "gcn", changes)

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from hpcgnn.data.imported import quoted
 from hpcgnn.data.limits import check_size
 from hpcgnn.data.tables.table import Table, stripped
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 IsHeader = Callable[[list[str]], bool]
 

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from hpcgnn.data.edges import MOST_EDGE_TYPES
-from hpcgnn.data.imported import EdgeList, listed, quoted
+from hpcgnn.data.imported import EdgeList
 from hpcgnn.data.records import Record
 from hpcgnn.data.tables.nodes import holds_ids, known_nodes, node_numbers
 from hpcgnn.data.tables.numbers import required_numbers
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import Table, folded, spelling, without_zero_decimals
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 _END_NAMES = [
     (source + suffix, target + suffix)

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from hpcgnn.data.graph import FeatureMatrix, count_nonzeros
 from hpcgnn.data.ids import ids_from_arrays, ids_to_arrays
-from hpcgnn.data.imported import listed, quoted
 from hpcgnn.data.limits import check_size
 from hpcgnn.data.records import Array, Record
 from hpcgnn.data.stand_in import random_coordinates, stand_in_features
@@ -23,6 +22,7 @@ from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.table import Table
 from hpcgnn.data.tables.text import TextEncoder
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 _MOST_COLUMNS_NAMED = 12
 _FEWEST_WORDS_A_NODE = 5

@@ -6,11 +6,19 @@ import numpy as np
 import polars as pl
 
 from hpcgnn.data.graph import UNLABELLED
-from hpcgnn.data.imported import check_classes, quoted
+from hpcgnn.data.imported import check_classes
 from hpcgnn.data.limits import FEWEST_LABELS
 from hpcgnn.data.tables.options import TableOptions
-from hpcgnn.data.tables.table import MISSING_WORDS, Table, as_names, spelling, without_zero_decimals
+from hpcgnn.data.tables.table import (
+    MISSING_WORDS,
+    Table,
+    as_names,
+    normalised,
+    spelling,
+    without_zero_decimals,
+)
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 LABEL_NAMES = ("label", "class")
 
@@ -39,7 +47,7 @@ def read_labels(
     )
     blanks = list(options.unlabelled)
     is_blank = text.is_in(blanks) | without_zero_decimals(text).is_in(blanks)
-    text = as_names(text.set(is_blank.fill_null(False), None).str.normalize("NFC"))
+    text = as_names(normalised(text.set(is_blank.fill_null(False), None), "NFC"))
     if not blanks:
         doubtful = [*_MAY_BE_MISSING, "-1"] if (text == "0").any() else _MAY_BE_MISSING
         table.refuse(

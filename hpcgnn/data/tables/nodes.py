@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from hpcgnn.data.imported import quoted
 from hpcgnn.data.tables.table import Table, as_names, without_zero_decimals
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 ID_NAMES = ("id", "node_id", "node")
 

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self, get_args
 
 import polars as pl
 
-from hpcgnn.data.imported import quoted
 from hpcgnn.data.tables.table import Table
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 Kind = Literal["category", "text", "number"]
 

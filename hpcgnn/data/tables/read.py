@@ -9,7 +9,7 @@ import polars as pl
 
 from hpcgnn.data.encoder import GraphEncoder
 from hpcgnn.data.graph import UNLABELLED, FeatureMatrix, Graph
-from hpcgnn.data.imported import EdgeList, Imported, assemble, quoted
+from hpcgnn.data.imported import EdgeList, Imported, assemble
 from hpcgnn.data.tables.edges import EdgeColumns, find_ends, is_edge_header
 from hpcgnn.data.tables.features import FeatureEncoder
 from hpcgnn.data.tables.labels import LABEL_NAMES, refuse_copy
@@ -27,6 +27,7 @@ from hpcgnn.data.tables.sources import GraphSource, Sources, TableSource
 from hpcgnn.data.tables.supervision import Labelled, Supervision, label_table, read_supervision
 from hpcgnn.data.tables.table import Table, as_names
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 
 def read_tables(sources: Sources, options: TableOptions) -> Imported:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import polars as pl
 
 from hpcgnn.data.given_splits import part_named
-from hpcgnn.data.imported import listed, quoted
 from hpcgnn.data.tables.labels import LABEL_NAMES
 from hpcgnn.data.tables.nodes import ID_NAMES, holds_ids
 from hpcgnn.data.tables.options import TableOptions
 from hpcgnn.data.tables.splits import holds_split, is_mask
 from hpcgnn.data.tables.table import Table, as_names, folded, without_zero_decimals
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 _ROWS_SAMPLED = 1000
 

@@ -5,10 +5,10 @@ import polars as pl
 
 from hpcgnn.data.given_splits import PART_WORDS, codes_by_time, part_named
 from hpcgnn.data.graph import TEST, TRAIN, UNLABELLED, UNUSED
-from hpcgnn.data.imported import quoted
 from hpcgnn.data.tables.numbers import required_numbers
 from hpcgnn.data.tables.table import MISSING_WORDS, Table
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 _SPLIT_WORDS = PART_WORDS | dict.fromkeys(("none", "unused", *MISSING_WORDS), UNUSED)
 _TRUE, _FALSE = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0")

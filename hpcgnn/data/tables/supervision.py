@@ -8,7 +8,6 @@ import polars as pl
 
 from hpcgnn.data.given_splits import completed
 from hpcgnn.data.graph import UNLABELLED, UNUSED
-from hpcgnn.data.imported import quoted
 from hpcgnn.data.tables.labels import read_labels
 from hpcgnn.data.tables.nodes import known_nodes, read_ids
 from hpcgnn.data.tables.options import TableOptions
@@ -16,6 +15,7 @@ from hpcgnn.data.tables.roles import Roles, find_roles, named, starts_with_data
 from hpcgnn.data.tables.splits import read_split, split_by_time
 from hpcgnn.data.tables.table import Table
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import quoted
 
 
 class Labelled(NamedTuple):

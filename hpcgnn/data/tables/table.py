@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import polars as pl
 
-from hpcgnn.data.imported import listed, quoted
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "?")
 """What programs write for a missing value, in lower case."""
@@ -163,7 +164,13 @@ def stripped(text: pl.Expr) -> pl.Expr:
 
 def spelling(text: pl.Series) -> pl.Series:
     """What is left of a name without letter case, Unicode's variants and a final full stop."""
-    return text.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+    return normalised(text, "NFKC").str.to_lowercase().str.strip_suffix(".")
+
+
+def normalised(text: pl.Series, form: Literal["NFC", "NFKC"]) -> pl.Series:
+    """It is slow, and ASCII is the same in every form."""
+    is_ascii = (text.str.len_bytes() == text.str.len_chars()).all()
+    return text if is_ascii else text.str.normalize(form)
 
 
 def without_zero_decimals(text: pl.Series) -> pl.Series:

@@ -8,6 +8,7 @@ import polars as pl
 import scipy.sparse as sp
 
 from hpcgnn.data.records import Array, Record
+from hpcgnn.data.tables.table import normalised
 
 MOST_WORDS = 5000
 
@@ -77,6 +78,7 @@ def _words(text: pl.Series) -> Iterator[pl.Series]:
     """Each cell's list of words, a few cells at a time: words take far more room than text."""
     size = int(text.str.len_bytes().cast(pl.Int64).sum())
     rows = len(text) // (size // _BYTES_AT_ONCE + 1) + 1
-    words = pl.col("word").str.normalize("NFKC").str.to_lowercase().str.extract_all(_WORD)
+    words = pl.col("word").str.to_lowercase().str.extract_all(_WORD)
     for cells in text.fill_null("").to_frame("word").iter_slices(rows):
+        cells = normalised(cells.to_series(), "NFKC").to_frame()
         yield cells.lazy().select(words).collect(engine="streaming").to_series()

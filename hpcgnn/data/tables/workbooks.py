@@ -7,10 +7,10 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
-from hpcgnn.data.imported import listed, quoted
 from hpcgnn.data.limits import LARGEST_TABLE_BYTES
 from hpcgnn.data.tables.delimited import IsHeader
 from hpcgnn.errors import HpcgnnError
+from hpcgnn.words import listed, quoted
 
 WORKBOOK_FORMATS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from hpcgnn.plan.arguments import describe_one_by_one
 from hpcgnn.plan.spec import ENSEMBLE
 from hpcgnn.report.entries import FRUITLESS
 from hpcgnn.report.problem import qualified
@@ -11,7 +12,9 @@ from hpcgnn.report.section import TEST, VAL, Section
 from hpcgnn.report.table import Record, ReportTable, percent
 from hpcgnn.report.wording import is_no_better_than_guessing
 from hpcgnn.store.contents import Contents
-from hpcgnn.train.settings import describe_settings
+from hpcgnn.words import listed
+
+_MOST_NAMED = 6
 
 
 def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
@@ -22,7 +25,7 @@ def choices(section: Section, contents: Contents) -> Iterator[ReportTable]:
     def choice(study_id: str, budget: int) -> str:
         study = contents.studies[study_id]
         run_id = next(ending.choice for ending in study.conclusions if ending.budget == budget)
-        return next(describe_settings(t.settings) for t in study.trials if t.run_id == run_id)
+        return next(describe_one_by_one(t.settings) for t in study.trials if t.run_id == run_id)
 
     settings = [choice(*row) for row in chosen["study", "trials"].rows()]
     cells = chosen.with_columns(encoder="run_model", settings=pl.Series(settings, dtype=pl.String))
@@ -93,8 +96,8 @@ def gaps(section: Section, contents: Contents) -> Iterator[ReportTable]:
             [
                 dataset,
                 name,
-                _some(models),
-                _some(seeds),
+                listed(models, _MOST_NAMED),
+                listed(seeds, _MOST_NAMED),
                 f"{state}: {cause}" if cause else state,
                 str(count),
             ]
@@ -115,10 +118,5 @@ def unfinished_searches(runs: pl.DataFrame) -> str:
 
 def distinct_results(asked: pl.DataFrame) -> pl.DataFrame:
     """A result counts once, whatever its roles."""
-    listed = asked.filter(pl.col("role") != "trial")
-    return listed.unique(["cell", "seed"], keep="first", maintain_order=True)
-
-
-def _some(values: list[object], most: int = 6) -> str:
-    more = f" and {len(values) - most} more" if len(values) > most else ""
-    return ", ".join(map(str, values[:most])) + more
+    shown = asked.filter(pl.col("role") != "trial")
+    return shown.unique(["cell", "seed"], keep="first", maintain_order=True)

@@ -81,10 +81,14 @@ def _models_by_datasets(
 
 
 def _budgets(section: Section, runs: pl.DataFrame) -> list[str]:
-    return [
-        section.of_models(own, f"Tuned on validation with {counted(own['trials'][0], 'trial')}.")
-        for own in runs.drop_nulls("trials").partition_by("trials")
-    ]
+    """A search may have fewer trials on a larger graph."""
+    by_note: dict[str, list[pl.DataFrame]] = {}
+    for own in runs.drop_nulls("trials").partition_by("model"):
+        counts = own["dataset", "trials"].rows()
+        words = {section.problems[label]: counted(count, "trial") for label, count in counts}
+        note = section.describe(own, words.__getitem__)
+        by_note.setdefault(f"Tuned on validation with {note}.", []).append(own)
+    return [section.of_models(pl.concat(parts), note) for note, parts in by_note.items()]
 
 
 def by_part(section: Section) -> Iterator[ReportTable]:
