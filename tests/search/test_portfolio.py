@@ -54,7 +54,7 @@ def test_homophily_is_the_assortativity_of_the_training_labels(homophily):
 
 
 def test_homophily_is_unknown_among_a_handful_of_labels(small_graph):
-    task = task_of(small_graph, train_fraction=0.15)
+    task = task_of(small_graph, train_fraction=0.2)
     assert 10 < small_graph.adjacency[task.train.nodes][:, task.train.nodes].nnz < 40
     assert math.isnan(Traits.of(small_graph.size, task).homophily)
 
