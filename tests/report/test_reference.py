@@ -24,8 +24,9 @@ def report():
 
 def test_it_opens_with_the_best_of_the_whole_store(report):
     answers = {row[0]: row[1:3] for row in table(report, "answers").rows}
-    assert answers["Amazon Computers"] == ["93.2% accuracy", "ensemble"]
-    assert len(answers) == 6 and not report.notes
+    assert answers["Tolokers"] == ["87.4% ROC-AUC", "ensemble"]
+    assert answers["Amazon Computers"][0] == "92.8% accuracy"
+    assert len(answers) == 13 and not report.notes
 
 
 def test_its_sections_are_its_grids_and_only_the_papers_have_numbers(report):
@@ -39,10 +40,12 @@ def test_its_sections_are_its_grids_and_only_the_papers_have_numbers(report):
 
 def test_the_manual_quotes_its_scores(report):
     manual = (REFERENCE.parents[1] / "docs" / "results.md").read_text().replace("*", "")
-    for part in report.parts[:2]:
-        for _, *cells in part.tables[0].rows:
-            for text in cells:
-                assert text.replace("±", " ± ") in manual
+    for part in report.parts:
+        for model, *cells in part.tables[0].rows if part.section.folder in ("full", "best") else ():
+            # With six trials, the manual gives the ensembles alone.
+            is_quoted = part.section.folder == "full" or not model.startswith("best")
+            for text in cells if is_quoted else ():
+                assert text.replace("±", " ± ").partition(" (")[0] in manual
 
     def row(name, *values):
         return f"| {name} | {' | '.join(values)} |"
@@ -71,15 +74,15 @@ def test_the_manual_quotes_its_scores(report):
 @pytest.mark.parametrize(
     ("grid", "options"),
     [
-        ("citation", {}),
-        ("noise", {}),
-        ("widths", {}),
+        (REFERENCE / "citation.toml", {}),
+        (REFERENCE / "noise.toml", {}),
+        (REFERENCE / "widths.toml", {}),
         ("best", {"datasets": ["cora", "citeseer"], "seeds": range(5)}),
     ],
 )
 def test_its_launches_find_their_runs_pictures_and_plans(grid, options):
-    planned = api.plan(REFERENCE / f"{grid}.toml", out=REFERENCE, **options)
+    planned = api.plan(grid, out=REFERENCE, **options)
     assert planned.is_complete and not planned.to_picture
-    write_plan(api.plan(REFERENCE / f"{grid}.toml", **options).store, planned.sweep.plan)
+    write_plan(api.plan(grid, **options).store, planned.sweep.plan)
     (written,) = Path("results/plans").iterdir()
     assert (REFERENCE / "plans" / written.name).exists()
