@@ -42,10 +42,9 @@ def test_the_manual_quotes_its_scores(report):
     manual = (REFERENCE.parents[1] / "docs" / "results.md").read_text().replace("*", "")
     for part in report.parts:
         for model, *cells in part.tables[0].rows if part.section.folder in ("full", "best") else ():
-            # With six trials, the manual gives the ensembles alone.
-            is_quoted = part.section.folder == "full" or not model.startswith("best")
-            for text in cells if is_quoted else ():
-                assert text.replace("±", " ± ").partition(" (")[0] in manual
+            # The last two graphs had six trials, and the manual gives their ensembles alone.
+            for text in cells[:-2] if model == "best" else cells:
+                assert text.replace("±", " ± ") in manual
 
     def row(name, *values):
         return f"| {name} | {' | '.join(values)} |"
