@@ -307,6 +307,6 @@ def settings_in_use(name: str, settings: "Settings") -> dict[str, Any]:
     if lookup(name).has_blocks(settings):
         unused |= {"residual"}
     if settings.consistency:
-        unused |= {"validate_every"}  # its targets come from each epoch's validation pass
+        unused |= {"validate_every"}
     unused |= settings.unused_by_task
     return {key: value for key, value in vars(settings).items() if key not in unused}

@@ -125,7 +125,7 @@ def _of_network(spec: RunSpec, layer: LayerCost) -> Cost:
         + _EPOCH_OVERHEAD
     )
     if layer.has_mlp or settings.norm == "batch" or settings.dropout or settings.weight_average:
-        work *= 1 + (_SECOND_PASS - 1) / (1 if settings.consistency else settings.validate_every)
+        work *= 1 + (_SECOND_PASS - 1) / settings.validation_interval
 
     in_flight = 6 * max(*widths[1:], head_hidden, size.classes)
     between_layers = 3 * bool(settings.dropout) + (settings.norm != "none")

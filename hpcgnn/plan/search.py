@@ -64,6 +64,8 @@ class Search(StrictModel):
     @model_validator(mode="after")
     def _recipes_lie_in_the_space(self) -> Self:
         space = Space.of(models=[], fixed={}, searched=self.space)
+        if SUITS in self.usual:
+            raise HpcgnnError("suits belongs to a recipe, and not to search.usual.")
         numbered = {f"recipe {n}": recipe for n, recipe in enumerate(self.first or [], start=1)}
         for called, recipe in ({"search.usual": self.usual} | numbered).items():
             if "model" in recipe:

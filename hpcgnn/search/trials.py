@@ -59,8 +59,8 @@ class Trials:
     def _first(self) -> list[Trial]:
         spec, task = self.spec, None
         if any(SUITS in recipe for recipe in spec.search.first or []):
+            graph = self._data.load(spec.dataset)
             with suppress(HpcgnnError):  # the first trial then fails, and says why
-                graph = self._data.load(spec.dataset)
                 task = make_task(graph, spec.typical_run.settings, spec.seed)
         return first_trials(spec, task)
 

@@ -12,13 +12,11 @@ from hpcgnn.nn.encoder import Encoder
 from hpcgnn.nn.foreign import ForeignEncoder
 from hpcgnn.nn.hetero import HeteroConv
 from hpcgnn.nn.models import LinearHead, MLPHead, NodeClassifier, NoHead
-from hpcgnn.registry import Model, check_model, lookup
+from hpcgnn.registry import BETWEEN_LAYERS, Model, check_model, lookup
 from hpcgnn.task.streams import Stream
 from hpcgnn.train.foreign_modules import ForeignModules
 from hpcgnn.train.layer_or_model import with_use_settled
 from hpcgnn.train.settings import Settings
-
-_BETWEEN_LAYERS = ("norm", "residual", "linear_skip", "dropout", "input_dropout")
 
 
 def build_model(
@@ -40,7 +38,7 @@ def build_model(
     check_model(model, settings)
     widths = record.widths(settings, features=features, classes=classes)
     head = record.head(settings)
-    shape: dict[str, Any] = {name: getattr(settings, name) for name in _BETWEEN_LAYERS}
+    shape: dict[str, Any] = {n: getattr(settings, n) for n in (*BETWEEN_LAYERS, "input_dropout")}
     shape |= {"ends_in_logits": head == "none", "residual_blocks": record.has_blocks(settings)}
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(Stream.INITIALISATION.key(seed, settings.restart))

@@ -140,6 +140,11 @@ class Settings:
         return lookup_component("method", self.method).needs_network
 
     @property
+    def validation_interval(self) -> int:
+        """The consistency loss takes its targets from each epoch's validation pass."""
+        return 1 if self.consistency else self.validate_every
+
+    @property
     def unused_by_task(self) -> set[str]:
         """Settings of the split and the noise that others leave without effect."""
         of_noise = set() if self.label_noise else {"label_noise_kind", "label_noise_on_val"}

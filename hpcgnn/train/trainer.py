@@ -62,7 +62,7 @@ class Trainer:
         self.best_epoch, self.seconds, self.precisions = 0, 0.0, {network.precision}
         self.stride = 1
         """The epochs that are worth running between two looks at the curves."""
-        self.validate_every = 1 if settings.consistency else settings.validate_every
+        self.validate_every = settings.validation_interval
         self._first_and_last = 1, settings.epochs
         self._is_warm = False
         self._replays: list[replay.Phase] = []

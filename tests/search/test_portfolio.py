@@ -9,10 +9,13 @@ import numpy as np
 import pytest
 
 from hpcgnn import api
+from hpcgnn.data.cache import DataCache
 from hpcgnn.data.generate import Recipe, generate
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.budget import FEWEST_TRIALS
 from hpcgnn.search.sampler import first_trials
+from hpcgnn.search.trials import Trials
+from hpcgnn.store.layout import Store
 from hpcgnn.task.splits import random_split
 from hpcgnn.task.task import make_task
 from hpcgnn.task.traits import Traits
@@ -68,12 +71,25 @@ def test_the_recipes_that_suit_the_graph_are_tried_as_listed(data, small_graph):
         assert tried == [(widest, 0.01), (8, 0.01), (4, 0.02)]
 
 
+def test_a_graph_that_cannot_be_read_decides_no_recipe(data, monkeypatch):
+    def unreadable(*_):
+        raise HpcgnnError("The disk did not answer.")
+
+    (spec,) = launch_here(GRID, out="first").sweep.studies.values()
+    monkeypatch.setattr(DataCache, "load", unreadable)
+    trials = Trials(spec, Store.at("results"), data)
+    with pytest.raises(HpcgnnError, match="did not answer"):
+        next(trials.unfinished())
+    assert not trials.record.trials
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
         ("suits.label_rate", "suits.labelrate", "label_rate"),
         ("suits.label_rate.low", "suits.label_rate", "a range for each trait"),
         ("label_rate.low = 0.6", 'label_rate.low = "much"', "a range for each trait"),
+        ("[4, 4], lr = 0.01", "[4, 4], suits.nodes.low = 1", "belongs to a recipe"),
         ("[4, 4], lr = 0.01", "[4, 4], lr = 0.5", "lr of search.usual lies outside"),
     ],
 )
