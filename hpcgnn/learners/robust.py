@@ -11,11 +11,13 @@ from hpcgnn.task.metrics import METRICS, standard_error
 from hpcgnn.task.noise_model import NoiseModel
 from hpcgnn.task.streams import Stream
 from hpcgnn.task.task import Task
+from hpcgnn.train.result import Training
 
 _FOLDS = 3
 _LONGEST_FOLD, _BUDGET = 0.75, 4.5
 """In units of the plain run's epochs."""
-_PSEUDO_LABELLED_SHARE = 0.5
+_PAST_THE_LEAST_LOSS = 1.5
+_LEAST_PSEUDO_LABELLED_SHARE, _SURE = 0.5, 0.8
 _CONFUSION_WORTH_A_STANDARD_ERROR, _LEAD_WITHOUT_NOISE = 0.1, 0.5
 _LEAST_RATE_WITHOUT_VALIDATION = 0.1
 
@@ -30,9 +32,8 @@ class Robust:
         plain = learner.fit(task)
         if len(task.train.nodes) < _FOLDS:
             return plain
-        training = plain.history.training
-        plain_epochs = len(training.curves["train_loss"])
-        fold_epochs = min(training.best_epoch, max(1, int(_LONGEST_FOLD * plain_epochs)))
+        plain_epochs = len(plain.history.training.curves["train_loss"])
+        fold_epochs = _fold_epochs(plain.history.training)
         unseen = _unseen_probabilities(learner, task, plain, fold_epochs)
         known = np.flatnonzero(task.graph.labels != UNLABELLED)
         evidence = unseen[known], task.graph.labels[known]
@@ -56,6 +57,18 @@ class Robust:
         return plain if _is_worse(task, second, plain, confusion) else second
 
 
+def _fold_epochs(plain: Training) -> int:
+    """As many as gave the best plain model, unless it had long been learning wrong labels by then.
+
+    Under heavy noise the validation score is flat, and its best epoch is a matter of chance. The
+    loss is not: it rises as soon as a model takes sides between a class's two commonest labels.
+    """
+    limits = [plain.best_epoch, _LONGEST_FOLD * len(plain.curves["train_loss"])]
+    if losses := plain.curves.get("val_loss"):
+        limits.append(_PAST_THE_LEAST_LOSS * (losses.index(min(losses)) + 1))
+    return max(1, int(min(limits)))
+
+
 def _unseen_probabilities(
     learner: WrappedLearner, task: Task, plain: Trained, epochs: int
 ) -> np.ndarray:
@@ -70,8 +83,9 @@ def _unseen_probabilities(
     for fold in range(_FOLDS):
         held_out = by_class[fold::_FOLDS]
         rest = task.with_training(np.delete(nodes, held_out), np.delete(labels, held_out))
+        restart = learner.settings.restart + 1 + fold
         probabilities = learner.fit(
-            rest.without_validation(), epochs=epochs, patience=None
+            rest.without_validation(), epochs=epochs, patience=None, restart=restart
         ).probabilities
         total += probabilities
         out_of_fold[held_out] = probabilities[nodes[held_out]]
@@ -89,8 +103,10 @@ def _corrected(task: Task, noise: NoiseModel, unseen: np.ndarray, most_added: in
     beliefs = noise.beliefs(unseen[unlabelled])
     guesses, chosen = beliefs.argmax(axis=1), [np.flatnonzero(is_known)]
     labels[unlabelled] = guesses
+    sure = np.count_nonzero(beliefs.max(axis=1) > _SURE)
     # Class by class, or the easy classes would take every place.
-    share = min(_PSEUDO_LABELLED_SHARE, most_added / max(len(unlabelled), 1))
+    added = min(max(_LEAST_PSEUDO_LABELLED_SHARE * len(unlabelled), sure), most_added)
+    share = added / max(len(unlabelled), 1)
     for label in range(task.classes):
         members = np.flatnonzero(guesses == label)
         surest = members[np.argsort(-beliefs[members, label], kind="stable")]

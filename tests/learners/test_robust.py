@@ -49,6 +49,19 @@ def test_it_trains_for_fewer_epochs_than_five_plain_runs(small_graph, model, pat
     assert plain < robust <= 4.5 * plain
 
 
+def test_the_folds_stop_before_they_learn_the_wrong_labels(small_graph):
+    """Seeds whose best epoch comes long after the least loss must not train their folds so long."""
+    heavy, late = {"label_noise": 0.4, "label_noise_kind": "pair", "epochs": 40}, 0
+    for seed in range(4):
+        run = fit(small_graph, "gcn", replace(ROBUST, **heavy), seed=seed)
+        curves = run.fitted.history.training.curves
+        losses, scores = np.array(curves["val_loss"]), curves["val_accuracy"][:40]
+        longest = 1.5 * (losses[:40].argmin() + 1)
+        late += np.argmax(scores) + 1 > longest
+        assert 0 < np.isnan(losses).sum() / 3 <= longest
+    assert late
+
+
 @pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
 def test_it_resumes_exactly(small_graph, share):
     whole, saved = fit(small_graph, "gcn", ROBUST), []
