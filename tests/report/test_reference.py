@@ -25,7 +25,7 @@ def report():
 def test_it_opens_with_the_best_of_the_whole_store(report):
     answers = {row[0]: row[1:3] for row in table(report, "answers").rows}
     assert answers["Tolokers"] == ["87.4% ROC-AUC", "ensemble"]
-    assert answers["Amazon Computers"][0] == "92.8% accuracy"
+    assert answers["Amazon Computers"][0] == "92.9% accuracy"
     assert len(answers) == 13 and not report.notes
 
 
