@@ -103,7 +103,7 @@ def _corrected(task: Task, noise: NoiseModel, unseen: np.ndarray, most_added: in
     beliefs = noise.beliefs(unseen[unlabelled])
     guesses, chosen = beliefs.argmax(axis=1), [np.flatnonzero(is_known)]
     labels[unlabelled] = guesses
-    sure = np.count_nonzero(beliefs.max(axis=1) > _SURE)
+    sure = int(np.count_nonzero(beliefs.max(axis=1) > _SURE))
     # Class by class, or the easy classes would take every place.
     added = min(max(_LEAST_PSEUDO_LABELLED_SHARE * len(unlabelled), sure), most_added)
     share = added / max(len(unlabelled), 1)
