@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 import torch_geometric
@@ -36,15 +36,17 @@ def main(
         str, typer.Option(help="Compare only cases whose 'GRAPH MODEL' has this pattern.")
     ] = "",
     threads: int = 1,
+    precision: Annotated[
+        Literal["auto", "fp32", "bf16"], typer.Option(help="Of the CPU epochs beside PyG.")
+    ] = "auto",
 ) -> None:
     device = default_device()
-    default = choose_precision("auto", device)
 
     def chosen(among: list[cases.Case]) -> list[cases.Case]:
         return [case for case in among if re.search(only, f"{case.dataset} {case.model}")]
 
-    def compare(among: list[cases.Case], *precisions: str) -> None:
-        epoch.compare(chosen(among), sorted({default, *precisions}), threads)
+    def compare(among: list[cases.Case]) -> None:
+        epoch.compare(chosen(among), choose_precision(precision, device), threads)
 
     # Those that are imported late need the batch runner's libraries. The others do without.
     known: dict[str, Callable[[], None]] = {
@@ -52,7 +54,7 @@ def main(
         "subset": lambda: compare(cases.SUBSET),
         "gpu": lambda: gpu.compare(chosen([*cases.TARGET, *cases.SMALL_AND_NARROW])),
         "paper": gpu.first_paper,
-        "target": lambda: compare(cases.TARGET, "fp32"),
+        "target": lambda: compare(cases.TARGET),
         "others": lambda: compare(cases.OTHERS),
         "scaling": lambda: epoch.scaling(threads),
         "rates": lambda: rates.efficiency(threads),

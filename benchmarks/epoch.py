@@ -1,6 +1,5 @@
 """An epoch of hpcgnn beside stock and best PyG: the same model, graph and threads, in turn."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from statistics import geometric_mean
 
@@ -12,29 +11,25 @@ from benchmarks.tuned import variants
 _OUT_OF_MEMORY = "out of memory"
 
 
-def compare(cases: Sequence[Case], precisions: Sequence[str], threads: int) -> None:
+def compare(cases: Sequence[Case], precision: str, threads: int) -> None:
     """Milliseconds an epoch, ratios, and the peak gigabytes of stock, best and ours."""
-    columns = (f"{name} {p}" for p in precisions for name in ("Best", "Ours", "× stock", "× best"))
-    header("Graph", "Model", "Stock", *columns, "Peak GB", labels=2)
-    ratios: dict[tuple[str, int], list[float]] = defaultdict(list)
+    columns = ("Stock", f"Best {precision}", f"Ours {precision}", "× stock", "× best", "Peak GB")
+    header("Graph", "Model", *columns, labels=2)
+    ratios: list[list[float]] = [[], []]
     for case in cases:
         stock = time_side(case, "stock", "fp32", threads)
-        cells, peaks = [_time(stock)], []
-        for precision in precisions:
-            tuned = (time_side(case, side, precision, threads) for side in variants(case.model))
-            best = min(filter(None, tuned), default=None)
-            ours = time_side(case, "ours", precision, threads)
-            cells += [_time(best), _time(ours)]
-            for number, baseline in enumerate((stock, best)):
-                if baseline and ours:
-                    ratios[precision, number].append(baseline.milliseconds / ours.milliseconds)
-                cells.append(ratios[precision, number][-1] if baseline and ours else "–")
-            peaks = peaks or [f"{t.peak_gigabytes:.1f}" if t else "–" for t in (stock, best, ours)]
+        tuned = (time_side(case, side, precision, threads) for side in variants(case.model))
+        best = min(filter(None, tuned), default=None)
+        ours = time_side(case, "ours", precision, threads)
+        cells = [_time(timing) for timing in (stock, best, ours)]
+        for baseline, own in zip((stock, best), ratios, strict=True):
+            if baseline and ours:
+                own.append(baseline.milliseconds / ours.milliseconds)
+            cells.append(own[-1] if baseline and ours else "–")
+        peaks = (f"{t.peak_gigabytes:.1f}" if t else "–" for t in (stock, best, ours))
         row(case.graph_name, case.model_name, *cells, " / ".join(peaks))
     for name, summary in (("Geometric mean", geometric_mean), ("Worst", min)):
-        figures = {key: f"**{summary(values):.2f}**" for key, values in ratios.items()}
-        means = (figures.get((p, number), "") for p in precisions for number in (-2, -1, 0, 1))
-        row(name, "", "", *means, "")
+        row(name, *[""] * 4, *(f"**{summary(own):.2f}**" if own else "" for own in ratios), "")
 
 
 def scaling(threads: int) -> None:
