@@ -35,7 +35,8 @@ def choose[Key: Hashable](
 
     Among equals the earlier one wins. An ensemble competes on its score like any other result,
     except with its own members: they were picked for scoring highest, which is partly luck, so one
-    of them has to beat it by more than a point and by more than a standard error.
+    of them has to beat it by more than a point and by more than a standard error. A model that is
+    worse than such a member does not win by merely equalling the ensemble.
     """
     if len({candidate.validation for candidate in candidates}) != 1:
         raise ValueError(
@@ -43,12 +44,7 @@ def choose[Key: Hashable](
         )
     scores = {candidate.key: _comparable_score(candidate) for candidate in candidates}
     nodes = candidates[0].validation.nodes
-    absorbed = {
-        member
-        for ensemble in candidates
-        for member in ensemble.members
-        if member in scores and _without_luck(scores[member], nodes) <= scores[ensemble.key]
-    }
+    absorbed = {key for ensemble in candidates for key in _absorbed(ensemble, candidates, nodes)}
     rivals = [candidate for candidate in candidates if candidate.key not in absorbed]
     floor = max(scores[rival.key] for rival in rivals) - tolerance / 100 - ROUNDING
     comparable = (rival for rival in rivals if scores[rival.key] >= floor)
@@ -74,6 +70,22 @@ def comparable_group[Key: Hashable](
         return differs, validation.draw, repr(validation)
 
     return groups[min((key for key in groups if 2 * len(groups[key]) >= most), key=precedence)]
+
+
+def _absorbed[Key: Hashable](
+    ensemble: Candidate[Key], candidates: Sequence[Candidate[Key]], nodes: int
+) -> list[Key]:
+    """The single models that give way to it."""
+    if not ensemble.members:
+        return []
+    own = _comparable_score(ensemble)
+    scores = {other.key: _comparable_score(other) for other in candidates if not other.members}
+    members = [
+        m for m in ensemble.members if m in scores and _without_luck(scores[m], nodes) <= own
+    ]
+    if all(scores[member] <= own + ROUNDING for member in members):
+        return members
+    return members + [key for key, score in scores.items() if abs(score - own) <= ROUNDING]
 
 
 def _without_luck(score: float, nodes: int) -> float:

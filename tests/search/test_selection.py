@@ -40,6 +40,8 @@ def test_the_first_of_the_highest_scores_wins(percents):
     [
         (0.33, 0.33, 0.80, "outsider"),
         (0.799, 0.805, 0.80, "outsider"),
+        (0.80, 0.805, 0.80, "ensemble"),
+        (0.80, 0.80, 0.80, "outsider"),
         (0.78, 0.80, 0.70, "member"),
         (0.795, 0.80, 0.70, "ensemble"),
         (0.81, 0.80, 0.80, "ensemble"),
