@@ -44,8 +44,8 @@ def choose[Key: Hashable](
         )
     scores = {candidate.key: _comparable_score(candidate) for candidate in candidates}
     nodes = candidates[0].validation.nodes
-    absorbed = {key for ensemble in candidates for key in _absorbed(ensemble, candidates, nodes)}
-    rivals = [candidate for candidate in candidates if candidate.key not in absorbed]
+    absorbed = {key for ensemble in candidates for key in _absorbed(ensemble, scores, nodes)}
+    rivals = [rival for rival in candidates if rival.members or rival.key not in absorbed]
     floor = max(scores[rival.key] for rival in rivals) - tolerance / 100 - ROUNDING
     comparable = (rival for rival in rivals if scores[rival.key] >= floor)
     return min(comparable, key=lambda rival: (rival.parameters, -scores[rival.key]))
@@ -73,13 +73,10 @@ def comparable_group[Key: Hashable](
 
 
 def _absorbed[Key: Hashable](
-    ensemble: Candidate[Key], candidates: Sequence[Candidate[Key]], nodes: int
+    ensemble: Candidate[Key], scores: Mapping[Key, float], nodes: int
 ) -> list[Key]:
-    """The single models that give way to it."""
-    if not ensemble.members:
-        return []
-    own = _comparable_score(ensemble)
-    scores = {other.key: _comparable_score(other) for other in candidates if not other.members}
+    """The results that give way to it, unless they are ensembles too."""
+    own = scores[ensemble.key]
     members = [
         m for m in ensemble.members if m in scores and _without_luck(scores[m], nodes) <= own
     ]
