@@ -4,6 +4,7 @@ import atexit
 import gc
 import signal
 import sys
+from importlib import import_module
 from typing import Any
 
 import typer
@@ -67,6 +68,7 @@ def _skip_last_collections() -> None:
 
 
 def main() -> None:
+    import_module("hpcgnn.collector")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
         signal.signal(signal.SIGHUP, _hang_up)

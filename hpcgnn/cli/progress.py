@@ -17,6 +17,7 @@ from hpcgnn.report.wording import describe_scores
 from hpcgnn.steps import STEPS
 from hpcgnn.store.failures import Failure
 from hpcgnn.train.result import Pruned, Suspended
+from hpcgnn.words import counted
 
 _SECONDS_BETWEEN_PLAIN_LINES, _SECONDS_BETWEEN_PLAIN_STEPS = 60, 20
 _MOST_RUNS_SHOWN = 12
@@ -142,5 +143,5 @@ def _ending(event: Ended) -> str:
         parts["test"] = (outcome.test_score, outcome.test_baseline)
     return (
         f"{event.run}: {describe_scores(outcome.objective, **parts)} "
-        f"({outcome.epochs_run} epochs, {duration(outcome.train_seconds)})"
+        f"({counted(outcome.epochs_run, 'epoch')}, {duration(outcome.train_seconds)})"
     )

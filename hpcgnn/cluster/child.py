@@ -6,6 +6,7 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -17,13 +18,16 @@ from hpcgnn.streams import outlive_readers
 
 
 def main(caller: Connection) -> None:
+    import_module("hpcgnn.collector")
     outlive_readers()
     config: ChildConfig = caller.recv()
     stop = threading.Event()
     listener = threading.Thread(target=_listen, args=(caller, stop, config.folders), daemon=True)
     listener.start()
     try:
-        is_alive = config.start.start(Setup(Path.cwd(), config.home, config.verbose, caller.send))
+        modules = ["hpcgnn.cluster.driver"] if config.driver else []
+        setup = Setup(Path.cwd(), config.home, config.verbose, caller.send, modules)
+        is_alive = config.start.start(setup)
         caller.send(STARTED)
         if config.driver:
             config.driver(caller.send, stop)

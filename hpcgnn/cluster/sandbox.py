@@ -68,6 +68,7 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
     return environment | {
         **ONE_THREAD,
         **_start_limits(),
+        "RAY_preload_python_modules": "hpcgnn.collector",
         "TMPDIR": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),
         "PYTHONPATH": python_path(),

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -39,6 +40,8 @@ class Setup(NamedTuple):
     home: str
     verbose: bool
     send: Callable[[Any], None]
+    modules: list[str]
+    """To import while Ray's daemons start, when this process would only wait."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +165,8 @@ def _training_only(setup: Setup) -> Iterator[None]:
     def start_raylet_for_workers(*args: Any, **options: Any) -> None:
         with patch.dict(os.environ, _ONE_HEAP, HOME=setup.home):
             start_raylet(*args, **options)
+        for module in setup.modules:
+            import_module(module)
 
     unused = ["start_monitor", "start_api_server"]
     if not setup.verbose:

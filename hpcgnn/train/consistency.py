@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from hpcgnn.kernels.dropout import DropoutKeys
+from hpcgnn.train.backward import scalar_with
 from hpcgnn.train.losses import Loss
 from hpcgnn.train.network import Network
 
@@ -49,7 +50,7 @@ class Consistency:
         logits = logits.detach().requires_grad_()
         probabilities = self._by_class(logits).softmax(dim=0)
         errors = (probabilities.detach() - self._targets).mul_(self._scale)
-        return torch.autograd.grad(probabilities, logits, errors)[0]
+        return torch.autograd.grad(scalar_with([errors], of=[probabilities]), logits)[0]
 
     def _sizes(self, probabilities: Tensor) -> Tensor:
         """[classes, 1], summed over the whole graph."""

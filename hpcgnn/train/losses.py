@@ -89,7 +89,8 @@ def _by_autograd(
             given = list(losses.shape) if isinstance(losses, Tensor) else type(losses).__name__
             raise HpcgnnError(f"A loss must give a tensor with a number a node, not {given}.")
         losses = losses * shares
+        total = losses.sum()
     terms = torch.stack([losses.detach().float(), logits.argmax(dim=1) == labels]).double()
     if not with_gradient:
         return terms, None
-    return terms, torch.autograd.grad(losses, padded, torch.ones_like(losses))[0]
+    return terms, torch.autograd.grad(total, padded)[0]

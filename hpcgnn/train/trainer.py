@@ -18,6 +18,7 @@ from hpcgnn.task.task import Labelled, Task
 from hpcgnn.train import replay
 from hpcgnn.train.adam import Adam
 from hpcgnn.train.averaging import WeightAverage
+from hpcgnn.train.backward import scalar_with
 from hpcgnn.train.consistency import Consistency
 from hpcgnn.train.losses import Loss
 from hpcgnn.train.network import Network
@@ -180,7 +181,7 @@ class Trainer:
         if consistency:
             outputs, gradients = [*outputs, logits], [*gradients, consistency.gradient(logits)]
         self.network.memo.clear()
-        torch.autograd.backward(outputs, gradients)
+        scalar_with(gradients, of=outputs).backward()
         self.optimizer.step()
         if self._average:
             self._average.update()
