@@ -4,8 +4,7 @@ import warnings
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 _STARTS = 10
 _ROUNDS = 30
@@ -99,7 +98,7 @@ class NoiseModel(NamedTuple):
         shifts = (surprise.sum(axis=1) - self.biases) / ((beliefs * (1 - beliefs)).sum(axis=1) + 1)
         counts = np.stack([np.bincount(labels, shares, classes) for shares in posterior])
         # The classes could trade names, and explain the labels just as well.
-        named = linear_sum_assignment(counts.T, maximize=True)[1]
+        named = scipy.optimize.linear_sum_assignment(counts.T, maximize=True)[1]
         counts, biases = counts[named], (self.biases + 0.7 * shifts)[named]
         rate = float(np.clip(1 - np.trace(counts) / len(labels), 1e-9, 1 - 1 / classes))
         counts += _PRIOR_LABELS * classes * _uniform_noise(rate, classes)
@@ -120,11 +119,13 @@ def _noise_of_clusters(
     classes = probabilities.shape[1]
     # scipy warns of an empty cluster and of equal points, which only make for a poor start.
     with warnings.catch_warnings(action="ignore"):
-        _, clusters = kmeans2(np.sqrt(probabilities), classes, minit="++", rng=generator)
+        _, clusters = scipy.cluster.vq.kmeans2(
+            np.sqrt(probabilities), classes, minit="++", rng=generator
+        )
     counts = np.ones((classes, classes))
     np.add.at(counts, (labels, clusters), 1)
     shares = _normalised(counts)
-    return shares.T[linear_sum_assignment(shares, maximize=True)[1]]
+    return shares.T[scipy.optimize.linear_sum_assignment(shares, maximize=True)[1]]
 
 
 def _centred_logs(probabilities: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from hpcgnn.data.records import Array, Record
 
@@ -58,7 +58,7 @@ class Rescaler(Record):
             if not _has_heavy_tails(values):
                 return _standardiser(values, "standardised")
             ranks = Ranks.fit(values)
-            scores = ndtri(ranks.quantiles(values))
+            scores = scipy.special.ndtri(ranks.quantiles(values))
             return _standardiser(scores, "heavy-tailed, so ranked and standardised", ranks)
         sizes, how, size_ranks = np.abs(values[is_set]), "mostly 0, scaled", None
         if _has_heavy_tails(sizes):
@@ -76,7 +76,7 @@ class Rescaler(Record):
         if self.ranks is not None and self.keeps_zeros:
             values = np.sign(values) * self.ranks.quantiles(np.abs(values))
         elif self.ranks is not None:
-            values = ndtri(self.ranks.quantiles(values))
+            values = scipy.special.ndtri(self.ranks.quantiles(values))
         with np.errstate(over="ignore"):
             scaled = (values / self.largest - self.mean) / self.deviation
         return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)
