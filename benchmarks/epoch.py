@@ -37,7 +37,8 @@ def scaling(threads: int) -> None:
     header("Model", "ms", "ms at 10 ×", "Ratio", "GB over idle", "GB at 10 ×", "Ratio")
     for model in ("gcn", "gat", "gen"):
         cases = (Case("amazon-computers", model, scale=scale) for scale in (1, 10))
-        small, large = (time_side(case, "ours", "auto", threads) for case in cases)
+        # The heap grows for some epochs, which a single long one would count against its size.
+        small, large = (time_side(case, "ours", "auto", threads, fewest=4) for case in cases)
         if not (small and large):
             row(model, _time(small), _time(large), *["–"] * 4)
             continue

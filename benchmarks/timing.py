@@ -38,21 +38,25 @@ class Timing(NamedTuple):
     idle_gigabytes: float
 
 
-def fastest_epoch(epoch: Callable[[], Any]) -> float:
+def fastest_epoch(epoch: Callable[[], Any], fewest: int = 1) -> float:
     """Milliseconds, after a warm-up. An epoch ends by reading its scores, so a GPU is idle then."""
     epoch()
     seconds: list[float] = []
-    while sum(seconds) < (_SECONDS_A_CASE if len(seconds) > 1 else _LONG_EPOCH):
+    while len(seconds) < fewest or sum(seconds) < (
+        _SECONDS_A_CASE if len(seconds) > 1 else _LONG_EPOCH
+    ):
         started = time.perf_counter()
         epoch()
         seconds.append(time.perf_counter() - started)
     return min(seconds) * 1e3
 
 
-def time_side(case: Case, side: str, precision: str, threads: int) -> Timing | None:
+def time_side(
+    case: Case, side: str, precision: str, threads: int, fewest: int = 1
+) -> Timing | None:
     """`side` is `ours`, `stock` or a variant of tuned PyG. None means that memory ran out."""
     try:
-        return in_new_process(_time_side, case, side, precision, threads)
+        return in_new_process(_time_side, case, side, precision, threads, fewest)
     except BrokenProcessPool:  # the kernel's out-of-memory killer
         return None
 
@@ -74,7 +78,7 @@ def gigabytes(field: str, table: str = "self/status") -> float:
     return int(found[1]) * 1024 / 1e9
 
 
-def _time_side(case: Case, side: str, precision: str, threads: int) -> Timing | None:
+def _time_side(case: Case, side: str, precision: str, threads: int, fewest: int) -> Timing | None:
     device, settings = default_device(), case.settings(precision=precision, threads=threads)
     if device.type == "cpu":
         resource.setrlimit(
@@ -92,7 +96,7 @@ def _time_side(case: Case, side: str, precision: str, threads: int) -> Timing | 
                 epoch = StockTrainer(*problem, device).epoch
             else:
                 epoch = TunedTrainer(*problem, device, side).epoch
-            milliseconds = fastest_epoch(epoch)
+            milliseconds = fastest_epoch(epoch, fewest)
     except Exception as error:
         if is_out_of_memory(error):
             return None

@@ -1,5 +1,6 @@
 """One run from the store's point of view. `train` and every Ray worker come through here."""
 
+import gc
 import time
 import traceback
 from collections.abc import Callable
@@ -51,6 +52,8 @@ def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outc
         return Failure.record(
             store, request, _kind(error), described(error), traceback.format_exc()
         )
+    finally:
+        gc.collect(1)  # a user's model may refer to itself, and then holds the next run's memory
     if not isinstance(outcome, Suspended):
         artifact_path(store, request.spec.run_id, "state").unlink(missing_ok=True)
     return outcome

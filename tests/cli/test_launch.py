@@ -143,6 +143,16 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
+def test_planning_imports_only_what_it_needs():
+    command = [sys.executable, "-X", "importtime", "-m", "hpcgnn", *LAUNCH, "--dry-run"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    modules = {line.split("|")[-1].strip() for line in lines}
+    assert "hpcgnn.plan.expand" in modules
+    heavy = ("torch", "ray", "optuna", "matplotlib", "sklearn", "scipy.optimize", "scipy.special")
+    assert not [module for module in modules if module.startswith(heavy)]
+
+
+@pytest.mark.slow
 def test_a_killed_search_ends_with_exactly_its_budget():
     Path("grid.toml").write_text(SEARCH)
     launch = ["launch", "--grid", "grid.toml", "--set", "epochs=400"]

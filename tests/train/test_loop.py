@@ -1,6 +1,8 @@
+import os
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,3 +146,23 @@ from hpcgnn.train.settings import Settings
 print(fit(generate(Recipe(nodes=50)), "gcn", Settings(hidden=(4,), epochs=2)).epochs_run)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2\n"
+
+
+@pytest.mark.slow
+def test_a_first_run_imports_no_sympy_and_leaves_large_tensors_in_huge_pages():
+    if not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("This kernel has no huge pages.")
+    script = """
+import sys, torch
+from hpcgnn.data.generate import Recipe, generate
+from hpcgnn.train.loop import fit
+from hpcgnn.train.settings import Settings
+for changes in ({}, {"consistency": 1.0, "dropout": 0.5}):
+    fit(generate(Recipe(nodes=50)), "gcn", Settings(hidden=(4,), epochs=2, **changes))
+advised = lambda: open("/proc/self/smaps").read().count(" hg")
+before, large = advised(), torch.empty(1 << 25)
+print("sympy" in sys.modules, advised() > before)
+"""
+    env = {name: value for name, value in os.environ.items() if name != "THP_MEM_ALLOC_ENABLE"}
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, env=env)
+    assert printed == "False True\n"

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import sys
 from dataclasses import replace
@@ -18,6 +19,7 @@ from tests.support import BRIEF, BRIEF_OPTIONS, TINY, hpcgnn, launch_here, store
 
 MINE = "mine.layers:MyConv"
 LAYERS = """
+import weakref
 import torch
 from torch_geometric.nn import GraphConv
 from .helpers import squash
@@ -43,6 +45,14 @@ class Meddling(MyConv):
 class Polite(Meddling):
     def forward(self, x, edge_index):
         return super().forward(x.clone(), edge_index.clone())
+
+class Circular(MyConv):
+    alive = weakref.WeakSet()
+
+    def forward(self, x, edge_index):
+        self.alive.add(self)
+        self.itself = [self]
+        return super().forward(x, edge_index)
 
 class Narrow(MyConv):
     def forward(self, x, edge_index):
@@ -193,3 +203,12 @@ def test_pyg_s_generated_modules_leave_no_file_behind(tmp_path, monkeypatch):
     api.plan("demo", datasets=[TINY], models=["tidy:Conv"])
     assert Path(sys.modules["tidy_Conv_propagate"].__file__).parent == temp
     assert not list(temp.rglob("*.py*"))
+
+
+def test_a_layer_that_refers_to_itself_is_freed_when_its_run_ends():
+    gc.disable()
+    try:
+        api.train(TINY, "mine.layers:Circular", settings=BRIEF)
+    finally:
+        gc.enable()
+    assert not sys.modules["mine.layers"].Circular.alive
