@@ -68,6 +68,9 @@ def sealed_environment(folder: Path, token: str | None) -> dict[str, str]:
     return environment | {
         **ONE_THREAD,
         **_start_limits(),
+        # The raylet often tries its object store too early, and would then wait a whole second.
+        "RAY_raylet_client_connect_timeout_milliseconds": "50",
+        "RAY_raylet_client_num_connect_attempts": "200",
         "RAY_preload_python_modules": "hpcgnn.collector",
         "TMPDIR": str(folder),
         "PYTHONUSERBASE": site.getuserbase(),

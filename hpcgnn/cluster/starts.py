@@ -162,11 +162,14 @@ def _training_only(setup: Setup) -> Iterator[None]:
 
     start_raylet = Node.start_raylet
 
-    def start_raylet_for_workers(*args: Any, **options: Any) -> None:
+    def start_raylet_for_workers(node: Node, *args: Any, **options: Any) -> None:
         with patch.dict(os.environ, _ONE_HEAP, HOME=setup.home):
-            start_raylet(*args, **options)
+            start_raylet(node, *args, **options)
         for module in setup.modules:
             import_module(module)
+        # Ray itself would look for its first node only once a second.
+        while not (node.dead_processes() or node.get_gcs_client().get_all_node_info()):
+            time.sleep(0.02)
 
     unused = ["start_monitor", "start_api_server"]
     if not setup.verbose:
