@@ -1,18 +1,13 @@
 """The one Ray Tune run of a launch. The schedule decides; Tune starts and reuses the workers."""
 
-import os
-import shutil
 import threading
 import time
 from collections import Counter, defaultdict
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.tune.execution import class_cache
 from ray.tune.experiment import Trial
-from ray.tune.experiment import trial as tune_trial
 from ray.tune.schedulers import FIFOScheduler
 
 from hpcgnn.cluster.attempts import Attempt
@@ -22,6 +17,7 @@ from hpcgnn.cluster.nodes import live_machines
 from hpcgnn.cluster.schedule import Schedule
 from hpcgnn.cluster.signals import ask_trials_to_stop
 from hpcgnn.cluster.trial import TrialConfig, TrialEnd, run_trial, trial_resources
+from hpcgnn.cluster.tune_internals import IdleWorkers, forget_old_trials, spare_tune_work
 from hpcgnn.environment import seconds_to_start
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.store.failures import Failure
@@ -29,20 +25,11 @@ from hpcgnn.store.run_environment import RunEnvironment
 
 _SECONDS_BETWEEN_LOOKS = 1.0
 _FAULTS_OF_A_SUSPECT_GPU = 5
-_ENDED_TRIALS_KEPT = 50
-"""Tune may still hear from the worker of a trial that has just ended."""
-
-# The store is the only state, so Tune's own logs and snapshots would be wasted work.
-_TUNE_ENVIRONMENT = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-}
 
 
 def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading.Event) -> None:
     """`folder` is Tune's, which every node must see."""
-    _spare_tune_work()
+    spare_tune_work()
     state = _TuneState(schedule, env, stop)
     tune.Tuner(
         tune.with_resources(run_trial, trial_resources),
@@ -61,16 +48,6 @@ def drive(schedule: Schedule, env: RunEnvironment, folder: Path, stop: threading
     ).fit()
     if state.has_given_up:
         raise HpcgnnError("The nodes were lost and did not return. Launch again to go on.")
-
-
-def _spare_tune_work() -> None:
-    """For the rest of this process, which runs one Tuner and ends."""
-    os.environ.update(_TUNE_ENVIRONMENT)
-    # With a variable of Tune's own, Ray could not use the workers that it has already started.
-    class_cache.DEFAULT_ENV_VARS.clear()
-    # Tune would fetch the one function that all trials run from Ray's head, several times a trial.
-    for name in ("get_trainable_cls", "validate_trainable"):
-        setattr(tune_trial, name, cache(getattr(tune_trial, name)))
 
 
 class _TuneState:
@@ -156,16 +133,28 @@ class _Searcher(tune.search.Searcher):
 
 
 class _Watch(FIFOScheduler):
-    """A trial that waits for a lost node would wait for ever, and only a scheduler can end it."""
+    """A trial that waits for a lost node would wait for ever, and only a scheduler can end it.
+
+    It also keeps Tune from ending workers that are still of use.
+    """
 
     def __init__(self, state: _TuneState) -> None:
         super().__init__()
         self._state = state
+        self._idle = IdleWorkers()
 
-    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+    def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
+        self._idle.keep(tune_controller, trial)
+
+    def choose_trial_to_run(self, tune_controller: Any) -> None:
+        """Tune starts every waiting trial anyway. One that is chosen here would take the next idle
+        worker and end its own, which has nearly started, so that a late worker never joined.
+        """
+        controller = tune_controller._tune_controller  # this hook alone gets it wrapped
+        self._idle.release(controller)
         state, schedule = self._state, self._state.schedule
         state.look_around()
-        _forget_old_trials(tune_controller._tune_controller)
+        forget_old_trials(controller)
         for trial in list(tune_controller.get_live_trials()):
             attempt = state.attempts.get(trial.trial_id)
             if trial.status != Trial.PENDING or attempt is None:
@@ -173,26 +162,6 @@ class _Watch(FIFOScheduler):
             if schedule.is_stopping or not set(attempt.placement) <= set(schedule.machines):
                 schedule.put_back(state.attempts.pop(trial.trial_id))
                 tune_controller.stop_trial(trial)
-        return super().choose_trial_to_run(tune_controller)
-
-
-def _forget_old_trials(controller: Any) -> None:
-    """Tune scans all its past trials at each step, and writes them all out at the end.
-
-    It has no way to drop one, so this is the one place that reaches into its controller.
-    """
-    stopped, failed = controller._stopped_trials, controller._failed_trials
-    if len(stopped) + len(failed) < 2 * _ENDED_TRIALS_KEPT:
-        return
-    by_end = sorted(stopped | failed, key=lambda trial: trial.run_metadata.last_result_time)
-    old, trials = set(by_end[:-_ENDED_TRIALS_KEPT]), controller.get_trials()
-    trials[:] = [trial for trial in trials if trial not in old]
-    for kept in (stopped, failed, controller.get_live_trials(), controller._trials_to_cache):
-        kept.difference_update(old)
-    for trial in old:
-        controller._trial_metadata.pop(trial.trial_id, None)
-        if trial.local_path:
-            shutil.rmtree(trial.local_path, ignore_errors=True)
 
 
 class _Reporter(tune.Callback):

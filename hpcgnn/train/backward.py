@@ -11,14 +11,14 @@ import torch
 from torch import Tensor
 
 
-def scalar_with(gradients: Sequence[Tensor], *, of: Sequence[Tensor]) -> Tensor:
+def scalar_with(gradients: Sequence[Tensor | None], *, of: Sequence[Tensor]) -> Tensor:
     """A scalar that has these gradients with respect to those tensors, and no meaningful value."""
     return _KnownGradients.apply(tuple(gradients), *of)
 
 
 class _KnownGradients(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, gradients: tuple[Tensor, ...], *outputs: Tensor) -> Tensor:
+    def forward(ctx: Any, gradients: tuple[Tensor | None, ...], *outputs: Tensor) -> Tensor:
         ctx.save_for_backward(*gradients)
         return outputs[0].new_empty(())
 

@@ -15,9 +15,9 @@ from tests.support import BRIEF, TINY, stored_runs
 
 def drive_and_count(executor, send, stop):
     """Sends how many trials Tune's last snapshot holds, and how many folders it copied."""
-    from hpcgnn.cluster import driver
+    from hpcgnn.cluster import tune_internals
 
-    driver._ENDED_TRIALS_KEPT = 2
+    tune_internals._ENDED_TRIALS_KEPT = 2
     executor._drive(None, ignore, stop)
     (snapshot,) = Path().glob("*/experiment_state*.json")
     folders = sum(path.is_dir() for path in snapshot.parent.iterdir())
