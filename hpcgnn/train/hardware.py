@@ -1,11 +1,9 @@
 """The device, precision and threads that a run really gets."""
 
 import ctypes
-import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 
@@ -37,7 +35,6 @@ def choose_precision(asked: str, device: torch.device) -> str:
 @contextmanager
 def tuned_process(threads: int | None) -> Iterator[None]:
     """Set the process up for training, and hand its memory back afterwards."""
-    _ask_for_huge_pages()
     earlier_threads = torch.get_num_threads()
     torch.set_num_threads(threads or earlier_threads)
     # Adam's averages for dead units decay into denormals, which many processors handle slowly.
@@ -58,12 +55,6 @@ def hand_back_large_tensors() -> None:
         libc.mallopt(_M_MMAP_MAX, 65536)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.malloc_trim(0)
-
-
-def _ask_for_huge_pages() -> None:
-    """Fresh memory then takes far fewer faults. torch looks once, when it first makes a tensor."""
-    if Path("/sys/kernel/mm/transparent_hugepage").exists():
-        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
 
 @contextmanager

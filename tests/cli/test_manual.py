@@ -109,6 +109,25 @@ def test_each_launch_can_be_planned(page):
             assert "to run" in run(*words, "--dry-run")
 
 
+@pytest.mark.parametrize(
+    "page", ["data.md", "grids.md", "label-noise.md", "report.md", "search.md", "study.md"]
+)
+def test_each_command_of_a_page_runs_in_turn(page):
+    shutil.copytree(DOCS.parent / "benchmarks/grids", "benchmarks/grids")
+    write_the_guide_s_tables()
+    for words in commands_of(page):
+        if {"fetch", "--slurm", "--dry-run"} & {*words}:
+            continue
+        if words[0] == "launch":
+            trials = ["--set", "trials=2"] if page == "search.md" else []
+            briefly([*words, *trials, "--seeds", "0"])
+        elif words[0] == "train":
+            briefly(words)
+        else:
+            run(*words, *(["--no-figures"] if words[0] == "report" else []))
+    assert not stored_runs().is_empty()
+
+
 def test_the_guides_lead_from_two_tables_to_next_week_s_predictions(monkeypatch):
     write_the_guide_s_tables()
     few = {"trials": 6, "epochs": 5, "threads": 1}
