@@ -119,8 +119,10 @@ def test_each_command_of_a_page_runs_in_turn(page):
         if {"fetch", "--slurm", "--dry-run"} & {*words}:
             continue
         if words[0] == "launch":
-            trials = ["--set", "trials=2"] if page == "search.md" else []
-            briefly([*words, *trials, "--seeds", "0"])
+            searching = (
+                ["--set", "trials=2", "--set", "split=random"] if page == "search.md" else []
+            )
+            briefly([*words, *searching, "--seeds", "0"])
         elif words[0] == "train":
             briefly(words)
         else:
