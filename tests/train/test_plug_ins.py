@@ -162,7 +162,7 @@ def test_a_launch_takes_arguments_from_the_grid_and_the_layer_from_its_folder():
         ("GATV2Conv", {}, "Did you mean 'GATv2Conv'"),
         ("APPNP", {}, "Did you mean 'appnp'"),
         ("ChebConv", {}, "missing 1 required positional argument: 'K'"),
-        ("mine.layers:Broken", {}, r"IndexError.*mine/layers.py, line 17"),
+        ("mine.layers:Broken", {}, r"IndexError.*mine/layers.py, line 18"),
         ("mine.layers:Narrow", {}, r"gave \[30, 1\] in place of \[30, 8\]"),
         ("GATConv", {"layer_args": {"heads": 3}}, "must divide the width 8"),
         (MINE, {"layer_args": 3}, "layer_args must be a table"),
