@@ -60,3 +60,8 @@ class Attempt:
                 spent, lost_on = history.attempts_spent + 1, history.lost_on.union(self.placement)
                 return History(spent, lost_on, history.had_gpu_fault or is_gpu_fault)
         return None
+
+    def may_block(self, other: Attempt) -> bool:
+        """Workers that share GPUs can leave a GPU's worth free on a node, and yet no whole one."""
+        is_near = not set(self.placement).isdisjoint(other.placement)
+        return is_near and 0 < self.resources.gpus < other.resources.gpus

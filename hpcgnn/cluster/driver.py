@@ -144,7 +144,11 @@ class _Watch(FIFOScheduler):
         self._idle = IdleWorkers()
 
     def on_trial_complete(self, tune_controller: Any, trial: Trial, result: Any) -> None:
-        self._idle.keep(tune_controller, trial)
+        attempts, live = self._state.attempts, tune_controller.get_live_trials()
+        waiting = (attempts.get(other.trial_id) for other in live if other.status == Trial.PENDING)
+        ended = attempts.get(trial.trial_id)
+        if ended and not any(ended.may_block(other) for other in waiting if other):
+            self._idle.keep(tune_controller, trial)
 
     def choose_trial_to_run(self, tune_controller: Any) -> None:
         """Tune starts every waiting trial anyway. One that is chosen here would take the next idle

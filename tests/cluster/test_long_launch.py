@@ -1,13 +1,16 @@
 import json
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from hpcgnn import api
 from hpcgnn.api.training import prepare
+from hpcgnn.cluster.attempts import Attempt, History
 from hpcgnn.cluster.events import ignore
 from hpcgnn.cluster.machine import Machine
+from hpcgnn.cluster.placement import Resources
 from hpcgnn.cluster.starts import LocalCluster
 from hpcgnn.cluster.supervisor import run_with_ray
 from tests.support import BRIEF, TINY, stored_runs
@@ -32,3 +35,25 @@ def test_tune_keeps_only_its_latest_trials():
     ((trials, folders),) = counts
     assert 2 <= trials <= 5 and folders <= 5
     assert stored_runs()["seed"].to_list() == list(range(20))
+
+
+@pytest.mark.parametrize(
+    ("ended", "waiting", "node", "is_kept"),
+    [(0.25, 1, "a", False), (0.25, 1, "b", True), (0.25, 0.25, "a", True), (0, 1, "a", True)],
+)
+@pytest.mark.slow
+def test_a_worker_on_a_shared_gpu_makes_way_for_a_run_that_needs_a_whole_one(
+    ended, waiting, node, is_kept
+):
+    from hpcgnn.cluster.driver import _Watch
+
+    def attempt(gpus, name):
+        made = Attempt(None, 1, Resources(1, 1, gpus, 0, False), None, History())
+        made.placement = [Machine(name=name, address=name, cpus=8, gpus=2, memory=1)]
+        return made
+
+    trials = [Mock(trial_id=0, status="RUNNING"), Mock(trial_id=1, status="PENDING")]
+    controller = Mock(get_live_trials=lambda: trials)
+    watch = _Watch(Mock(attempts={0: attempt(ended, "a"), 1: attempt(waiting, node)}))
+    watch.on_trial_complete(controller, trials[0], {})
+    assert controller._actor_cache.increase_max.called == is_kept
