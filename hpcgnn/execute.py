@@ -33,6 +33,12 @@ _load_once = cache(DataCache.load)
 
 def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outcome:
     """Train the run, from its saved state if it has one, and store its row or why there is none."""
+    outcome = _execute(request, env, on_epoch)
+    gc.collect(1)  # a user's model may refer to itself, and then holds the next run's memory
+    return outcome
+
+
+def _execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outcome:
     store = env.store
     outcome: Outcome
     try:
@@ -52,8 +58,6 @@ def execute(request: RunRequest, env: RunEnvironment, on_epoch: OnEpoch) -> Outc
         return Failure.record(
             store, request, _kind(error), described(error), traceback.format_exc()
         )
-    finally:
-        gc.collect(1)  # a user's model may refer to itself, and then holds the next run's memory
     if not isinstance(outcome, Suspended):
         artifact_path(store, request.spec.run_id, "state").unlink(missing_ok=True)
     return outcome
