@@ -1,6 +1,6 @@
 """Where a sparse matrix has its entries, and how a GPU divides them among its programs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -87,17 +87,14 @@ class Pattern:
     """The row of each entry."""
     transposed_order: Tensor
     """The entry that stands at each place of the transpose."""
+    _banded: dict[int, tuple[Csr, Tensor]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def of(cls, matrix: sp.csr_array, device: torch.device) -> Self:
         by_row = Csr.of(matrix.indptr, matrix.indices, device)
-        numbered = sp.csr_array(
-            (np.arange(matrix.nnz, dtype=np.int32), matrix.indices, matrix.indptr), matrix.shape
-        )
-        transposed = numbered.tocsc()
+        by_column, order = _transposed(matrix.indptr, matrix.indices, matrix.shape, device)
         rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
-        by_column = Csr.of(transposed.indptr, transposed.indices, device)
-        return cls(by_row, by_column, _indices(rows, device), _indices(transposed.data, device))
+        return cls(by_row, by_column, _indices(rows, device), order)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -115,6 +112,16 @@ class Pattern:
         device = self.columns.device
         return Pattern.of(kept, device), torch.from_numpy(kept.data).to(device)
 
+    def transposed_bands(self, bands: int) -> tuple[Csr, Tensor]:
+        """The transposes of so many bands of rows, stacked, and the entry at each place."""
+        if bands not in self._banded:
+            (rows, columns), offsets = self.shape, self.by_row.offsets.cpu().numpy()
+            shifts = (np.arange(rows) * bands // rows * columns).astype(np.int32)
+            shifted = shifts.repeat(np.diff(offsets)) + self.columns.cpu().numpy()
+            shape = rows, bands * columns
+            self._banded[bands] = _transposed(offsets, shifted, shape, self.columns.device)
+        return self._banded[bands]
+
     def row_softmax(self, scores: Tensor) -> Tensor:
         """The softmax of [entries, ...] within each row, exact at any scale."""
         weights = (scores - self.by_row.reduce(scores, "max").index_select(0, self.rows)).exp_()
@@ -123,6 +130,14 @@ class Pattern:
     def column_sums(self, entries: Tensor) -> Tensor:
         """Sums over sorted runs, where a scatter would add in no fixed order."""
         return self.by_column.reduce(entries.index_select(0, self.transposed_order))
+
+
+def _transposed(
+    offsets: np.ndarray, columns: np.ndarray, shape: tuple[int, int], device: torch.device
+) -> tuple[Csr, Tensor]:
+    numbers = np.arange(len(columns), dtype=np.int32)
+    transposed = sp.csr_array((numbers, columns, offsets), shape).tocsc()
+    return Csr.of(transposed.indptr, transposed.indices, device), _indices(transposed.data, device)
 
 
 def _indices(array: np.ndarray, device: torch.device) -> Tensor:

@@ -12,6 +12,9 @@ from torch.nn.functional import embedding_bag
 from hpcgnn.kernels.fast_path import Kernel
 from hpcgnn.kernels.pattern import Csr, Pattern
 
+_BYTES_A_BAND = 4 << 20
+_FEWEST_ENTRIES_A_SUM = 32
+
 
 @Kernel
 def product(matrix: Csr, values: Tensor, dense: Tensor) -> Tensor:
@@ -53,8 +56,25 @@ class SparseMatrix:
 
     def transposed_times(self, dense: Tensor, into: Tensor | None = None) -> Tensor:
         """Sᵀ · dense, outside autograd, and added to `into` if that is given."""
-        out = product(self.pattern.by_column, self._transposed_values, dense)
+        if (bands := self._bands_for(dense)) > 1:
+            banded, order = self.pattern.transposed_bands(bands)
+            parts = product(banded, self.values.index_select(0, order), dense)
+            out = parts.unflatten(0, (bands, -1)).sum(dim=0)
+        else:
+            out = product(self.pattern.by_column, self._transposed_values, dense)
         return out if into is None else into.add_(out)
+
+    def _bands_for(self, dense: Tensor) -> int:
+        """Each column of a tall matrix, as of features, gathers rows from all over `dense`.
+
+        A band of them stays in the processor's cache for all columns. The bands' sums must be few
+        beside the entries, and take no more memory than `dense`.
+        """
+        rows, columns = self.pattern.shape
+        if not (dense.is_cpu and columns):
+            return 1
+        most_sums = min(rows, len(self.values) // _FEWEST_ENTRIES_A_SUM)
+        return min(dense.nbytes // _BYTES_A_BAND, most_sums // columns)
 
     @cached_property
     def _transposed_values(self) -> Tensor:
