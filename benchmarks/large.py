@@ -70,10 +70,11 @@ def beside_pyg(share: float, threads: int) -> None:
         row(side if side == "ours" else f"PyG, {side}", *cells)
 
 
-def two_workers(epochs: int = 12) -> None:
+def two_workers(epochs: int = 8, turns: int = 3) -> None:
     """`hpcgnn train` of `gcn` at class B on PubMed, with one thread a worker.
 
     Two separate runs at once show what the cores lose to each other without any exchange.
+    The three take turns, so that a slow minute of the machine does not fall on one alone.
     """
 
     def seconds_an_epoch(workers: int) -> float:
@@ -84,12 +85,16 @@ def two_workers(epochs: int = 12) -> None:
             )
             return _stored_seconds(Path(name)) / epochs
 
-    header("Workers", "ms an epoch", "Work a second, against one")
-    row("1", 1e3 * (alone := seconds_an_epoch(1)), "")
-    row("2", 1e3 * (divided := seconds_an_epoch(2)), f"{alone / divided:.2f}")
-    with ThreadPoolExecutor() as pool:
-        apart = max(pool.map(seconds_an_epoch, (1, 1)))
-    row("2 separate runs", 1e3 * apart, f"{2 * alone / apart:.2f}")
+    def two_apart() -> float:
+        with ThreadPoolExecutor() as pool:
+            return max(pool.map(seconds_an_epoch, (1, 1)))
+
+    seconds = [(seconds_an_epoch(1), seconds_an_epoch(2), two_apart()) for _ in range(turns)]
+    alone, divided, apart = np.array(seconds).T
+    header("Workers", "ms an epoch", "Work a second, against one", "In each turn")
+    for name, each, runs in (("1", alone, 1), ("2", divided, 1), ("2 separate runs", apart, 2)):
+        gains = ", ".join(f"{gain:.2f}" for gain in runs * alone / each)
+        row(name, 1e3 * each.mean(), f"{runs * alone.mean() / each.mean():.2f}", gains)
 
 
 def write_tables(folder: Path) -> str:
