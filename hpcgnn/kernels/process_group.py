@@ -1,5 +1,6 @@
 """The processes that train one run together, and all that passes between them."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -87,6 +88,10 @@ def joined(group: ProcessGroup, rendezvous: Path) -> Iterator[ProcessGroup]:
     """Meet the other workers through a folder that they all see, which needs no open port."""
     if group.device.type == "cuda":
         torch.cuda.set_device(group.device)
+    else:
+        # torch keeps a record of each exchange. Those land in the gaps that freed tensors leave,
+        # so the next tensors no longer fit there, and the heap grows with every epoch.
+        os.environ.setdefault("TORCH_FR_BUFFER_SIZE", "0")
     store = FolderStore(rendezvous, _LONGEST_WAIT)  # torch does not keep a Python store alive
     with _talking():
         dist.init_process_group(
