@@ -4,10 +4,11 @@ import torch
 from torch import Tensor, nn
 
 from hpcgnn.kernels.activation import activate
+from hpcgnn.kernels.dense_product import dense_product
 from hpcgnn.kernels.padding import resized
 from hpcgnn.nn.context import GraphContext
 from hpcgnn.nn.filters import propagates_first
-from hpcgnn.nn.linear import Epilogue, Linear, Rows, matmul
+from hpcgnn.nn.linear import Epilogue, Linear, Rows
 from hpcgnn.nn.operators import neighbours_and_self
 
 
@@ -53,5 +54,5 @@ class GATConv(nn.Module):
 
 
 def _attend(h: Tensor, attention: Tensor, graph: GraphContext) -> Tensor:
-    source, target = matmul(h.to(attention.dtype), attention)[:, :2].t().contiguous().float()
+    source, target = dense_product(h.to(attention.dtype), attention)[:, :2].t().contiguous().float()
     return graph.attend(neighbours_and_self, h, source=source, target=target)
