@@ -134,19 +134,21 @@ def test_bad_options_are_explained(arguments, message):
     assert message in hpcgnn(*LAUNCH, *arguments, code=1).stderr
 
 
-def test_help_imports_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "hpcgnn", "--help"]
+def modules_imported_by(*words):
+    command = [sys.executable, "-X", "importtime", "-m", "hpcgnn", *words]
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    modules = {line.split("|")[-1].strip() for line in lines}
+    return {line.split("|")[-1].strip() for line in lines}
+
+
+def test_help_imports_nothing_heavy():
+    modules = modules_imported_by("--help")
     assert "typer" in modules
     assert not modules & {"torch", "ray", "polars", "numpy", "pydantic", "pyarrow"}
 
 
 @pytest.mark.slow
 def test_planning_imports_only_what_it_needs():
-    command = [sys.executable, "-X", "importtime", "-m", "hpcgnn", *LAUNCH, "--dry-run"]
-    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
-    modules = {line.split("|")[-1].strip() for line in lines}
+    modules = modules_imported_by(*LAUNCH, "--dry-run")
     assert "hpcgnn.plan.expand" in modules
     heavy = ("torch", "ray", "optuna", "matplotlib", "sklearn", "scipy.optimize", "scipy.special")
     assert not [module for module in modules if module.startswith(heavy)]
