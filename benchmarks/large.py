@@ -70,7 +70,7 @@ def beside_pyg(share: float, threads: int) -> None:
         row(side if side == "ours" else f"PyG, {side}", *cells)
 
 
-def two_workers(epochs: int = 8, turns: int = 3) -> None:
+def two_workers(epochs: int = 12, turns: int = 3) -> None:
     """`hpcgnn train` of `gcn` at class B on PubMed, with one thread a worker.
 
     Two separate runs at once show what the cores lose to each other without any exchange.
