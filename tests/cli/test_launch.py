@@ -26,6 +26,12 @@ LAUNCH = ["launch", "--grid", "paper", "--datasets", TINY, *BRIEF_OPTIONS]
 SLOW_LAUNCH = [*LAUNCH, "--models", "gcn", "--seeds", "0-7", "--set", "epochs=600"]
 
 
+def test_a_launch_trains_its_runs_through_ray():
+    hpcgnn(*LAUNCH, "--models", "gcn", "--seeds", "0,1")
+    assert stored_runs().select("model", "seed").rows() == [("gcn", 0), ("gcn", 1)]
+
+
+@pytest.mark.slow
 def test_train_and_launch_give_the_same_numbers_and_share_a_store():
     same = [*BRIEF_OPTIONS, "--set", "threads=1", "--set", "label_noise=.1"]
     for model in ("gat", "gen"):
@@ -117,6 +123,7 @@ def test_workers_are_reused_and_a_killed_one_is_replaced():
     assert len(workers) <= len(cores) + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

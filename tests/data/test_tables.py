@@ -142,6 +142,7 @@ def test_changed_data_under_an_old_name_gets_runs_of_its_own():
     assert stored_runs()["dataset_fingerprint"].n_unique() == 2
 
 
+@pytest.mark.slow
 def test_the_command_prints_text_as_text_and_faults_without_a_traceback():
     imported(NODES.replace("toys", "[/red]\x1b[2J"))
     command = ["data", "import", "[b]", "nodes.csv", "--edges", "edges.csv", "--ignore", "sold"]

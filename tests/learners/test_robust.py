@@ -49,6 +49,7 @@ def test_it_trains_for_fewer_epochs_than_five_plain_runs(small_graph, model, pat
     assert plain < robust <= 4.5 * plain
 
 
+@pytest.mark.slow
 def test_the_folds_stop_before_they_learn_the_wrong_labels(small_graph):
     """Seeds whose best epoch comes long after the least loss must not train their folds so long."""
     heavy, late = {"label_noise": 0.4, "label_noise_kind": "pair", "epochs": 40}, 0
@@ -76,6 +77,7 @@ def test_it_resumes_exactly(small_graph, share):
     assert np.array_equal(resumed.fitted.probabilities, whole.fitted.probabilities)
 
 
+@pytest.mark.slow
 def test_it_wins_back_accuracy_under_heavy_noise_between_pairs():
     graph = generate(Recipe(nodes=1500, features=60, classes=4, density=0.1, homophily=0.8))
     heavy = {"head": "none", "label_noise": 0.4, "label_noise_kind": "pair", "epochs": 40}

@@ -38,6 +38,7 @@ def test_matches_pyg(model, changes, graph, training):
     assert_parity(ours.train(training), stock, GRAPHS[graph])
 
 
+@pytest.mark.slow
 @each_model
 @settings(max_examples=10)
 @given(graph=graphs())

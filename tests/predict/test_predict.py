@@ -73,6 +73,7 @@ def test_the_ensemble_predicts_under_the_user_s_ids_and_names_without_training(d
     assert len(fits) == len(json.loads(members)["members"]) > 1
 
 
+@pytest.mark.slow
 def test_without_an_ensemble_the_best_clean_run_is_trained_again_up_to_its_best_epoch(fits):
     import_shop()
     api.train("shop", "mlp", settings=QUICK)
@@ -147,6 +148,7 @@ def test_flipped_labels_are_disputed():
     assert (disputed["probability"] - disputed["label_probability"]).is_sorted(descending=True)
 
 
+@pytest.mark.slow
 def test_labels_that_nothing_predicts_are_not_disputed():
     import_shop(np.random.default_rng(0).permutation(TRUTH))
     api.train("shop", "gcn", settings=QUICK)

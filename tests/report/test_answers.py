@@ -172,6 +172,7 @@ def test_the_graph_helps_if_the_best_with_edges_beats_the_best_without(blind, ve
     assert table(report, "graph-helps").rows[0][1].startswith(verdict)
 
 
+@pytest.mark.slow
 def test_a_search_s_trials_answer_whether_the_graph_helps():
     grid = SEARCH.replace("ensemble = 3", "ensemble = 3\nprune = false")
     launch_here(grid, models=["gcn", "mlp"])

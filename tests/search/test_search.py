@@ -98,6 +98,7 @@ def test_scrambled_test_labels_change_no_trial_and_no_choice(data, small_graph):
     assert ensembles["test_accuracy"].n_unique() == 2
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_ends_as_an_undisturbed_one_and_can_grow(trained):
     with pytest.raises(KeyboardInterrupt):
         launch_here(SEARCH, on_event=interrupt_after(3))
@@ -164,6 +165,7 @@ dropout = {{ low = 0, high = 0.9 }}"""
     assert np.mean(regrets) < np.mean(1 - draws.max(axis=1)) / 2
 
 
+@pytest.mark.slow
 def test_a_pruned_trial_is_no_run_and_small_models_are_spared():
     ended = launch_here(SEARCH, settings={"trials": 20})
     study, stored = study_of(ended), set(stored_runs()["run_id"])
@@ -301,6 +303,7 @@ def test_set_fixes_a_searched_setting():
     }
 
 
+@pytest.mark.slow
 def test_best_runs_on_an_unseen_graph():
     options = {"trials": 20, "epochs": 3, "objective": "macro_f1", "split": "stratified"}
     ended = launch_here(
@@ -314,6 +317,7 @@ def test_best_runs_on_an_unseen_graph():
     assert chosen["val_macro_f1"][0] == singles["val_macro_f1"].max()
 
 
+@pytest.mark.slow
 def test_exported_studies_open_in_optuna():
     study = study_of(launch_here(SEARCH))
     assert api.export_studies(to="studies.db") == 1

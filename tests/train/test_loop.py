@@ -136,6 +136,7 @@ def test_divergence_is_an_error_and_not_a_score(small_graph):
         quick_fit(small_graph, "gcn", lr=1e30)
 
 
+@pytest.mark.slow
 def test_training_works_without_the_batch_runner_s_libraries():
     script = """
 import sys
