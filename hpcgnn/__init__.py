@@ -2,6 +2,6 @@
 
 from hpcgnn.pyg_import import install_hook
 
-__version__ = "0.5.1"
+__version__ = "0.5.2"
 
 install_hook()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from hpcgnn.data.cache import DataCache
 from hpcgnn.data.info import Dataset
 from hpcgnn.errors import HpcgnnError
-from hpcgnn.plan.arguments import setting_of
+from hpcgnn.plan.arguments import describe_one_by_one, setting_of
 from hpcgnn.plan.budget import affordable_trials
 from hpcgnn.plan.checks import check_run, check_study
 from hpcgnn.plan.defaults import DataDefaults
@@ -124,7 +124,9 @@ def _settle(
 
 def _add_runs(sweep: Sweep, point: _Point) -> None:
     (model,), role = point.part.models, point.part.role
-    first = RunSpec.of(point.dataset, model, point.seeds[0], point.settings)
+    unnamed = {k: v for k, v in science(point.changes).items() if k not in point.part.named}
+    name = f"{point.part.label or model} {describe_one_by_one(unnamed)}".strip()
+    first = RunSpec.of(point.dataset, model, point.seeds[0], point.settings, name=name)
     specs = [first.with_seed(seed) for seed in point.seeds]
     check_run(first)
     _note_use(sweep, first, point.settings)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -51,6 +51,8 @@ class RunSpec:
     plug_ins: tuple[PlugIn, ...] = ()
     """The sources of its model, loss and method, where these are not built in."""
     rerun: Rerun | None = None
+    name: str = field(default="", compare=False)
+    """What tells it from its grid's other runs on the same dataset and seed."""
 
     def __post_init__(self) -> None:
         check_model(self.model, self.settings)
@@ -99,6 +101,7 @@ class RunSpec:
         seed: int,
         changes: Mapping[str, Any],
         found: Mapping[str, PlugIn] | None = None,
+        name: str = "",
     ) -> Self:
         """The papers' run with `changes` to its settings. `found` has plug-ins that are known."""
         settings = Settings(**paper_settings(model, dataset.name) | checked_settings(changes))
@@ -111,7 +114,9 @@ class RunSpec:
             from hpcgnn.train.layer_or_model import with_use_settled
 
             settings = with_use_settled(model, settings)
-        return cls(dataset=dataset, model=model, seed=seed, settings=settings, plug_ins=plug_ins)
+        return cls(
+            dataset=dataset, model=model, seed=seed, settings=settings, plug_ins=plug_ins, name=name
+        )
 
     def with_seed(self, seed: int) -> Self:
         """Far cheaper than `of`, since the settings are checked and hashed already."""
@@ -137,4 +142,4 @@ class RunSpec:
         return run_id_of(self.config_id, self.seed)
 
     def __str__(self) -> str:
-        return f"{self.dataset.name} {self.model} seed {self.seed}"
+        return f"{self.dataset.name} {self.name or self.model} seed {self.seed}"

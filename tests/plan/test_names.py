@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from hpcgnn import api
 from hpcgnn.errors import HpcgnnError
 from hpcgnn.plan.record import Plan
 from tests.plan.test_grid import plan
@@ -77,3 +78,9 @@ def test_a_faulty_definition_is_refused(text, message):
 def test_a_misspelt_name_is_matched_with_the_defined_ones():
     with pytest.raises(HpcgnnError, match="Did you mean 'Deep GCN'"):
         plan(GRID, models=["deep gcn"])
+
+
+def test_messages_tell_all_runs_of_a_grid_apart():
+    names = {str(run) for run in api.plan("noise", datasets=["generated"]).sweep.runs.values()}
+    assert len(names) == 350
+    assert "generated gcn-robust label_noise=0.4 label_noise_kind=pair seed 2" in names
