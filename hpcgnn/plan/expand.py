@@ -130,7 +130,9 @@ def _add_runs(sweep: Sweep, point: _Point) -> None:
     specs = [first.with_seed(seed) for seed in point.seeds]
     check_run(first)
     _note_use(sweep, first, point.settings)
-    sweep.runs.update({spec.run_id: spec for spec in specs})
+    for spec in specs:
+        earlier = sweep.runs.get(spec.run_id)
+        sweep.runs[spec.run_id] = replace(spec, name=earlier.name) if earlier else spec
     run_ids = [spec.run_id for spec in specs]
     sweep.plan.cells.append(
         Cell(**point.cell(model, specs[0].config_id), role=role, run_ids=run_ids)
